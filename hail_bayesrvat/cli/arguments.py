@@ -95,7 +95,7 @@ def _add_genotypes(parser: argparse.ArgumentParser) -> None:
     add("--reference", type=_reference, metavar="BUILD", help="GRCh37 or GRCh38 (default: the file's own, else GRCh38)")
     add("--entry", default="GT", metavar="FIELD", help="the call or dosage, such as DS (default: GT)")
     add("--ref-first", action="store_true", help="the first allele of the .bim is REF")
-    add("--pass-only", action="store_true", help="leave out variants that failed a FILTER")
+    add("--keep-filtered", action="store_true", help="also use variants that failed a FILTER")
 
 
 def _add_annotations(group: Any) -> None:

@@ -91,23 +91,21 @@ def read_hail_annotations(options: Namespace, reference: str) -> hl.Table:
 
 
 def read_genotypes(options: Namespace) -> Any:
-    """The genotypes, without the variants that failed a filter if that was asked for."""
+    """The genotypes, without the variants that failed a filter unless those are asked for."""
     dataset = formats.read_genotypes(
         options.genotypes, options.reference, entry=options.entry, ref_first=options.ref_first
     )
     is_vds = isinstance(dataset, hl.vds.VariantDataset)
     matrix = dataset.variant_data if is_vds else dataset
-    if "filters" not in matrix.row:
-        if options.pass_only:
-            raise ValueError("--pass-only needs genotypes with a FILTER column or a row field 'filters'")
+    if options.keep_filtered or matrix.row.dtype.get("filters") not in (hl.tset(hl.tstr), hl.tarray(hl.tstr)):
         return dataset
-    passed = hl.or_else(hl.len(matrix.filters) == 0, True)
-    failed = matrix.aggregate_rows(hl.agg.count_where(~passed))
-    if not options.pass_only:
-        if failed:
-            logger.warning("%s variants failed a FILTER and are kept. --pass-only leaves them out.", f"{failed:,}")
+    passed = hl.or_else(matrix.filters.all(lambda name: name == "PASS"), True)
+    n_failed, n_variants = matrix.aggregate_rows((hl.agg.count_where(~passed), hl.agg.count()))
+    if not n_failed:
         return dataset
-    counts = counts_literal(log_left_out("Variants", {"failed a FILTER": failed}))
+    if n_failed == n_variants:
+        raise ValueError(f"All {n_variants:,} variants failed a FILTER. To use them, add --keep-filtered")
+    counts = counts_literal(log_left_out("Variants", {"failed a FILTER": n_failed}))
     matrix = matrix.filter_rows(passed).annotate_globals(genotypes_left_out=counts)
     return hl.vds.VariantDataset(dataset.reference_data, matrix) if is_vds else matrix
 
