@@ -10,6 +10,7 @@ from ..formats.consequences import known_labels
 from ..formats.matching import MIN_MATCH, Side, log_left_out, report_match
 from ..formats.transfer import checkpoint
 from ..formats.variant_ids import explode_variants
+from ..query.axes import rows_of
 from ..query.carriers import variant_name
 from ..query.record import counts_literal
 
@@ -31,7 +32,7 @@ def attach(
     `min_match` of its smaller side matches. The global `annotations_left_out` counts what is left out by reason.
     The variants of `always_keep`, such as those to condition on, stay even if they are in no gene.
     """
-    return put_on(matrix, match(matrix.rows(), annotations, consequence_map, min_match), always_keep)
+    return put_on(matrix, match(rows_of(matrix), annotations, consequence_map, min_match), always_keep)
 
 
 def match(

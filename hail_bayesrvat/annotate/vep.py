@@ -9,6 +9,7 @@ import hail as hl
 from ..formats.matching import log_left_out
 from ..formats.transfer import checkpoint
 from ..formats.vcf import import_vcf, read_vcf_header
+from ..query.axes import rows_of
 from ..query.record import counts_literal
 from .rules import NO_LOFTEE_CALL, RULES
 from .transcripts import of_allele, read_transcripts
@@ -45,7 +46,7 @@ def from_vep(
         raise ValueError(f"rule must be one of {', '.join(RULES)}, not {rule!r}")
     if transcripts not in ("canonical", "all"):
         raise ValueError(f"transcripts must be 'canonical' or 'all', not {transcripts!r}")
-    sites = dataset.rows() if isinstance(dataset, hl.MatrixTable) else dataset
+    sites = rows_of(dataset) if isinstance(dataset, hl.MatrixTable) else dataset
     if not {"locus", "alleles"} <= set(sites.row):
         raise ValueError("The dataset needs the row fields locus and alleles")
     if csq_header is None and "vep_csq_header" in sites.globals:

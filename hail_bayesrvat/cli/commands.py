@@ -16,6 +16,7 @@ from ..annotate.variants import match, put_on
 from ..formats.genotypes import genotype_format
 from ..formats.matching import MIN_MATCH
 from ..formats.text import first_lines
+from ..query.axes import rows_of
 from ..query.kept import CARRIERS
 from ..query.named import NamedVariants
 from . import inputs, outputs
@@ -68,7 +69,7 @@ def _joined(options: Namespace, annotations: Any, phenotypes: Any, covariates: A
     NamedVariants.parse("--condition-on", conditioned, matrix.locus.dtype.reference_genome)
     if annotations is None:
         annotations = inputs.read_hail_annotations(options, matrix.locus.dtype.reference_genome.name)
-    sites = hl.split_multi(matrix.rows(), permit_shuffle=True) if is_vds else matrix.rows()
+    sites = hl.split_multi(rows_of(matrix), permit_shuffle=True) if is_vds else rows_of(matrix)
     matrix = annotate.attach_samples(matrix, phenotypes, covariates, min_match=min_match)[0]
     matched = match(sites, annotations, dict(options.consequence_map), min_match)
     if is_vds:
@@ -105,7 +106,7 @@ def _test(options: Namespace, annotations: Any, phenotypes: Any, covariates: Any
         **given,
     )
     if "gene_symbol" in matrix.row and not options.genebass:
-        rows = matrix.rows()
+        rows = rows_of(matrix)
         symbol = hl.agg.filter(hl.is_defined(rows.gene_symbol), hl.agg.take(rows.gene_symbol, 1, rows.gene_symbol))
         symbols = hl.literal(rows.aggregate(hl.agg.group_by(rows.gene_id, symbol.first())), "dict<str, str>")
         results = results.select(gene_symbol=symbols.get(results.gene_id), **results.row_value)

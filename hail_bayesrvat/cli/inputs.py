@@ -11,6 +11,7 @@ from .. import annotate, formats
 from ..formats.consequences import known_labels
 from ..formats.matching import log_left_out
 from ..formats.vcf import is_vcf
+from ..query.axes import rows_of
 from ..query.kept import CARRIERS
 from ..query.record import counts_literal
 
@@ -100,7 +101,8 @@ def read_genotypes(options: Namespace) -> Any:
     if options.keep_filtered or matrix.row.dtype.get("filters") not in (hl.tset(hl.tstr), hl.tarray(hl.tstr)):
         return dataset
     passed = hl.or_else(matrix.filters.all(lambda name: name == "PASS"), True)
-    n_failed, n_variants = matrix.aggregate_rows((hl.agg.count_where(~passed), hl.agg.count()))
+    rows = rows_of(matrix, _passed=passed)
+    n_failed, n_variants = rows.aggregate((hl.agg.count_where(~rows._passed), hl.agg.count()))
     if not n_failed:
         return dataset
     if n_failed == n_variants:

@@ -6,6 +6,7 @@ from typing import Any
 import hail as hl
 import hailtop.fs as hfs
 
+from ..query.axes import rows_of
 from ..query.kept import CARRIERS
 from ..query.named import contig_recoding
 from .text import open_bytes
@@ -91,7 +92,7 @@ def _import_plink(bed: str, reference_genome: str | None, ref_first: bool) -> hl
 def _split(matrix: hl.MatrixTable, entry: str) -> hl.MatrixTable:
     per_allele = isinstance(matrix[entry].dtype, hl.tarray)
     # Splitting reads the genotypes more than once, so a look at the rows alone pays.
-    rows = matrix.rows()
+    rows = rows_of(matrix)
     if rows.all(hl.len(rows.alleles) == 2):
         return matrix.select_entries(**{entry: matrix[entry][0]}) if per_allele else matrix
     if not per_allele and matrix[entry].dtype != hl.tcall:

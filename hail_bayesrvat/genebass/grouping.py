@@ -8,6 +8,7 @@ import hail as hl
 from ..formats.consequences import genebass_class, known_labels
 from ..formats.matching import log_left_out
 from ..formats.variant_ids import explode_variants
+from ..query.axes import rows_of
 from ..query.record import counts_literal
 
 GROUPS = ("pLoF", "missense|LC", "pLoF|missense|LC", "synonymous")
@@ -31,13 +32,14 @@ def groups(matrix: hl.MatrixTable, *, always_keep: Sequence[str] = ()) -> hl.Mat
     """
     if absent := [name for name in ("gene_id", "consequence") if name not in matrix.row]:
         raise ValueError(f"Genebass's groups need the row fields {' and '.join(absent)}")
-    given_symbol = matrix.gene_symbol if "gene_symbol" in matrix.row else hl.missing(hl.tstr)
-    label_counts, symbols = matrix.aggregate_rows(
+    rows = rows_of(matrix)
+    given_symbol = rows.gene_symbol if "gene_symbol" in rows.row else hl.missing(hl.tstr)
+    label_counts, symbols = rows.aggregate(
         (
-            hl.agg.counter(matrix.consequence),
+            hl.agg.counter(rows.consequence),
             hl.agg.filter(
-                hl.is_defined(matrix.gene_id) & hl.is_defined(given_symbol),
-                hl.agg.group_by(unversioned(matrix.gene_id), hl.agg.take(given_symbol, 1, ordering=given_symbol)[0]),
+                hl.is_defined(rows.gene_id) & hl.is_defined(given_symbol),
+                hl.agg.group_by(unversioned(rows.gene_id), hl.agg.take(given_symbol, 1, ordering=given_symbol)[0]),
             ),
         )
     )

@@ -9,7 +9,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from .points import gene_label, visible
-from .selection import Gene, rows_of
+from .selection import Gene, one_test
 from .style import BLUE, CLASS_COLOURS, GREY, MINUS_LOG, as_text, new_figure
 
 _ROW_HEIGHT = 18
@@ -117,7 +117,7 @@ def _describe(variant: Any) -> str:
 
 def _details(results: hl.Table | GeneDetails, gene: Gene, phenotype: str | None, part: str, method: str) -> GeneDetails:
     if not isinstance(results, GeneDetails):
-        _, (found, table_globals) = rows_of(
+        _, (found, table_globals) = one_test(
             results, gene, phenotype, lambda rows: (hl.agg.take(details_of(rows), 1), rows.globals)
         )
         results = GeneDetails.of(found[0], table_globals)

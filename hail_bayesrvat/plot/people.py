@@ -10,7 +10,7 @@ from scipy import stats
 
 from ..formats.transfer import to_pandas
 from .points import gene_label, visible
-from .selection import Gene, rows_of
+from .selection import Gene, one_test
 from .style import CLASS_COLOURS, GREY, new_figure
 
 _BIN_EDGES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
@@ -55,7 +55,7 @@ def trait(scores: hl.Table, gene: Gene, phenotype: str | None = None, mean: floa
 def _carriers(scores: hl.Table, gene: Gene, phenotype: str | None) -> tuple[pd.DataFrame, str]:
     if not {"burden", "consequence", "y"} <= set(scores.row):
         raise ValueError("The table needs the fields burden, consequence and y: give the result of burden_scores")
-    rows, (title,) = rows_of(
+    rows, (title,) = one_test(
         scores, gene, phenotype, lambda rows: hl.agg.take(gene_label(rows) + ", " + rows.phenotype, 1)
     )
     rows = rows.key_by()

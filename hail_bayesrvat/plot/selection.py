@@ -11,7 +11,7 @@ Gene = str | Mapping[str, str]
 _EXAMPLES = 8
 
 
-def rows_of(
+def one_test(
     table: hl.Table, gene: Gene, phenotype: str | None, summary: Callable[[hl.Table], Any]
 ) -> tuple[hl.Table, Any]:
     """The rows of one test, and the value of the aggregation `summary(rows)`.

@@ -56,7 +56,7 @@ def prepare_executors(spark_context: SparkContext) -> None:
     if spark_context in _ready:
         return
     require_usable_java(spark_context)
-    local = re.fullmatch(r"local(\[.*\])?", spark_context.master) is not None
+    local = is_local(spark_context)
     if local and spark_context.pythonExec == "python3":
         # Spark's default is found on PATH, which misses an environment that was not activated.
         spark_context.pythonExec = sys.executable
@@ -69,6 +69,11 @@ def prepare_executors(spark_context: SparkContext) -> None:
         _ship(spark_context, sources[0])
     _warn_of_other_releases(workers)
     _ready.add(spark_context)
+
+
+def is_local(spark_context: SparkContext) -> bool:
+    """Whether the driver is its own executor."""
+    return re.fullmatch(r"local(\[.*\])?", spark_context.master) is not None
 
 
 def require_usable_java(spark_context: SparkContext) -> None:

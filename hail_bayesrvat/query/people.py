@@ -15,33 +15,25 @@ from ..model.covariates import category_columns
 from ..model.prepare import Column
 from ..model.types import Array
 from .arguments import Inputs
+from .axes import columns_of
+from .executors import is_local
 from .kept import is_kept, require_places
 from .session import Workspace
 
-_FIELDS_IN_A_PARTITION = 50
+# Traits travel in arrays. A field for each would make Java's methods too long to optimise, and one array too long to compile.
+_TRAITS_IN_AN_ARRAY = 64
+_USUAL_ARRAY = 40  # numbers, as of principal components
 
 
 class People:
-    """One query writes the columns to files. They are then read one at a time, so that few are ever in memory."""
+    """One query writes the columns to files. They are then read a few at a time, so that few are ever in memory."""
 
     def __init__(self, inputs: Inputs, workspace: Workspace) -> None:
-        self.inputs, matrix = inputs, inputs.matrix
-        fields = {f"trait_{i}": value for i, value in enumerate(inputs.traits.values())}
-        fields |= {f"covariate_{i}": value for i, value in enumerate(inputs.covariates.values())}
-        if len(matrix.col_key):
-            fields["key"] = hl.delimit([hl.str(part) for part in matrix.col_key.values()], "_")
-            fields["exact_key"] = hl.json(matrix.col_key)
-        if is_kept(inputs.x):
-            fields |= require_places(matrix)
-        if inputs.loco_ids is not None:
-            fields["loco_id"] = inputs.loco_ids
-        if matrix.col.dtype.get("fam_id") == hl.tstr:
-            fields["family"] = matrix.fam_id
-        # Without a key, `cols` keeps the order of the entries.
-        table = matrix.annotate_cols(_people=hl.struct(**fields)).key_cols_by().cols().select_globals()
-        table = table.naive_coalesce(1 + len(fields) // _FIELDS_IN_A_PARTITION)
-        self.files = [pq.ParquetFile(path) for path in workspace.download(table.select(**table._people))]
-        self.n_samples = sum(file.metadata.num_rows for file in self.files)
+        self.inputs, fields = inputs, _fields(inputs)
+        matrix = inputs.matrix.annotate_cols(_people=hl.struct(**fields))
+        table = hl.Table.parallelize(columns_of(matrix)._people, n_partitions=_n_partitions(inputs))
+        self.files = pq.ParquetDataset(workspace.download(table), partitioning=None)
+        self.n_samples = sum(part.count_rows() for part in self.files.fragments)
         self.fields = set(fields)
         require(self.n_samples > 0, "x: no sample is left, because its MatrixTable has no columns.")
         if "key" in fields:
@@ -53,14 +45,17 @@ class People:
                 )
 
     def _read(self, name: str) -> pa.ChunkedArray:
-        return pa.concat_tables(file.read([name], use_threads=False) for file in self.files)[name]
+        return self.files.read([name], use_threads=False)[name]
 
     def labels(self, name: str) -> Array:
         return self._read(name).to_numpy()
 
     def traits(self) -> Iterator[Column]:
         for i, (name, value) in enumerate(self.inputs.traits.items()):
-            yield name, _numbers(self._read(f"trait_{i}")), value.dtype == hl.tbool
+            array, place = divmod(i, _TRAITS_IN_AN_ARRAY)
+            if place == 0:
+                values = _numbers(pc.list_flatten(self._read(f"traits_{array}"))).reshape(self.n_samples, -1)
+            yield name, values[:, place].copy(), value.dtype == hl.tbool
 
     def covariates(self) -> dict[str, Array]:
         """Numeric columns, with NaN for missing."""
@@ -86,6 +81,30 @@ class People:
         )
         key = pd.Series(key).fillna("").to_numpy()
         return [*with_family, key + "_" + key, "0_" + key, key]
+
+
+def _fields(inputs: Inputs) -> dict[str, Any]:
+    matrix, traits = inputs.matrix, [hl.float64(value) for value in inputs.traits.values()]
+    starts = range(0, len(traits), _TRAITS_IN_AN_ARRAY)
+    fields = {f"traits_{i}": hl.array(traits[start : start + _TRAITS_IN_AN_ARRAY]) for i, start in enumerate(starts)}
+    fields |= {f"covariate_{i}": value for i, value in enumerate(inputs.covariates.values())}
+    if len(matrix.col_key):
+        fields["key"] = hl.delimit([hl.str(part) for part in matrix.col_key.values()], "_")
+        fields["exact_key"] = hl.json(matrix.col_key)
+    if is_kept(inputs.x):
+        fields |= require_places(matrix)
+    if inputs.loco_ids is not None:
+        fields["loco_id"] = inputs.loco_ids
+    if matrix.col.dtype.get("fam_id") == hl.tstr:
+        fields["family"] = matrix.fam_id
+    return fields
+
+
+def _n_partitions(inputs: Inputs) -> int:
+    """Each is sent within its task, which on a cluster must stay under Spark's 128 MB."""
+    arrays = sum(isinstance(value.dtype, hl.tarray) for value in inputs.covariates.values())
+    width = len(inputs.traits) + len(inputs.covariates) + _USUAL_ARRAY * arrays
+    return 1 + width // (64 if is_local(hl.spark_context()) else 4)
 
 
 def _numbers(values: Any) -> Array:

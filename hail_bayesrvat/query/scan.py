@@ -16,6 +16,7 @@ from ..model.scores import ScoreScale
 from ..model.types import Array
 from ..worker import score_column
 from .arguments import Inputs
+from .axes import rows_of
 from .carriers import carriers_of, frequency, localize, variant_name, within
 from .kept import in_current_columns, is_kept
 from .named import NamedVariants
@@ -49,7 +50,7 @@ class Genotypes:
         if inputs.consequence is not None:
             given["label"] = inputs.consequence
         if is_kept(inputs.x):
-            table = inputs.matrix.annotate_rows(_given=hl.struct(carriers=inputs.x, **given)).rows()
+            table = rows_of(inputs.matrix, _given=hl.struct(carriers=inputs.x, **given))
         else:
             table = localize(inputs.matrix, inputs.x, _given=hl.struct(**given))
         return cls(table, is_kept(inputs.x), places, n_samples)

@@ -63,7 +63,8 @@ class Workspace(ExitStack):
     def write(self, table: hl.Table) -> str:
         """Compute the table into Parquet files that every executor can read, and return their folder."""
         path = self._temporary_path()
-        table.to_spark(flatten=False).write.parquet(path)
+        # Measurements seldom repeat, so looking for repeats only costs.
+        table.to_spark(flatten=False).write.option("parquet.enable.dictionary", "false").parquet(path)
         return path
 
     def store(self, table: hl.Table) -> DataFrame:

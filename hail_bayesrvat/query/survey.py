@@ -13,6 +13,7 @@ from ..methods.base import require
 from ..model.consequence import CLASSES, NOT_TESTED, class_numbers
 from ..model.scores import invalid_score
 from .arguments import Inputs
+from .axes import rows_of
 from .carriers import unsplit_message, variant_name
 from .kept import is_kept
 from .session import collect
@@ -82,7 +83,7 @@ def _rows(inputs: Inputs, parts: list[str], rescale_scores: bool) -> hl.Table:
         source=inputs.x.source if is_kept(inputs.x) else 0,
         **inputs.per_variant,
     )
-    rows = inputs.matrix.annotate_rows(_given=given).rows().key_by("locus", "alleles").select("_given")
+    rows = rows_of(inputs.matrix, _given=given).key_by("locus", "alleles").select("_given")
     rows = rows.collect_by_key().key_by().select_globals()
     rows = rows.select("locus", "alleles", genes=rows.values._given.gene, given=rows.values._given).explode("given")
     return rows.select(

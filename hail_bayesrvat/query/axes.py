@@ -1,0 +1,52 @@
+"""A MatrixTable's rows or its columns, without a pass over its entries.
+
+Hail leaves the entries unread only while `rows()` directly follows the read. After one `annotate_rows` it steps through
+every entry again, and through every column of kept carriers, which is most of the cost of a scan. So the steps on rows
+are put on a copy of the source that has no columns.
+"""
+
+import copy
+from typing import Any
+
+import hail as hl
+from hail import ir
+
+_LEAVE_ROWS_ALONE = (
+    *(ir.MatrixMapCols, ir.MatrixFilterCols, ir.MatrixChooseCols, ir.MatrixAnnotateColsTable, ir.MatrixExplodeCols),
+    *(ir.MatrixColsHead, ir.MatrixColsTail, ir.MatrixMapEntries, ir.MatrixFilterEntries),
+)
+_NEED_ONLY_ROWS = (
+    *(ir.MatrixFilterRows, ir.MatrixFilterIntervals, ir.MatrixKeyRowsBy, ir.MatrixExplodeRows, ir.MatrixUnionRows),
+    *(ir.MatrixAnnotateRowsTable, ir.MatrixDistinctByRow, ir.MatrixRowsHead, ir.MatrixRowsTail),
+    *(ir.MatrixRepartition, ir.MatrixMapGlobals),
+)
+# What an expression may refer to without aggregating: the row, the globals and the random seed.
+_ROW_SCOPE = {"va", "global", "__rng_state"}
+
+
+def columns_of(matrix: hl.MatrixTable) -> hl.ArrayExpression:
+    """In the order of the entries. `matrix.cols()` sorts them by key."""
+    return matrix.localize_entries(columns_array_field_name="_bayesrvat_axis").index_globals()._bayesrvat_axis
+
+
+def rows_of(matrix: hl.MatrixTable, **fields: Any) -> hl.Table:
+    """`matrix.annotate_rows(**fields).rows()`. Entries are read only for a step that aggregates them, or is unknown."""
+    return hl.MatrixTable(_without_columns((matrix.annotate_rows(**fields) if fields else matrix)._mir)).rows()
+
+
+def _without_columns(step: Any) -> Any:
+    while isinstance(step, _LEAVE_ROWS_ALONE):
+        step = step.child
+    if isinstance(step, ir.CastTableToMatrix):
+        rows = hl.Table(step.child).drop(step.entries_field_name, step.cols_field_name)
+        return hl.MatrixTable.from_rows_table(rows)._mir
+    if isinstance(step, ir.MatrixRename):
+        return ir.MatrixRename(_without_columns(step.child), step.global_map, {}, step.row_map, {})
+    if isinstance(step, _NEED_ONLY_ROWS) or (
+        isinstance(step, ir.MatrixMapRows) and step.new_row.free_vars <= _ROW_SCOPE
+    ):
+        moved = copy.copy(step)
+        moved.children = tuple(_without_columns(c) if isinstance(c, ir.MatrixIR) else c for c in step.children)
+        moved.child, moved._type = moved.children[0], None
+        return moved
+    return hl.MatrixTable.from_rows_table(hl.MatrixTable(step).rows())._mir
