@@ -27,8 +27,12 @@ MACHINES = (
     "--worker-boot-disk-size=100",
     "--secondary-worker-boot-disk-size=100",
 )
-# A spot worker takes its shuffle files with it, and Spark gives up on a stage after four such losses.
-PROPERTIES = ("spark:spark.stage.maxConsecutiveAttempts=10",)
+PROPERTIES = (
+    # A spot worker takes its shuffle files with it, and Spark gives up on a stage after four such losses.
+    "spark:spark.stage.maxConsecutiveAttempts=10",
+    # The cache would keep a copy of every run's null models until Spark stops.
+    "spark:spark.files.useFetchCache=false",
+)
 # hailctl keeps only the last of a repeated flag, which would drop what `start` puts in these.
 OWN_OPTIONS = {
     **{flag: flag for flag in ("--init", "--metadata", "--properties", "--region", "--project", "--dry-run")},

@@ -8,8 +8,9 @@ import hail as hl
 from .analysis import Analysis
 from .methods import DEFAULT_METHODS, BayesRVAT, MethodChoice, choose_methods
 from .methods.base import require
-from .query.arguments import Inputs, require_spark
-from .query.pipeline import Options, run
+from .query.arguments import Inputs, Options, require_spark
+from .query.pipeline import run
+from .query.tables import CarrierBurdens, GeneResults
 
 
 def gene_test(
@@ -107,7 +108,7 @@ def gene_test(
     )
     chosen = choose_methods(methods, has_consequence=consequence is not None)
     options = Options(max_af, rank_normalize, rescale_scores, _names(quantitative), condition_on, loco, score_scaling)
-    return run(inputs, Analysis(chosen, seed, details_below, leave_one_out), options, per_person=False)
+    return run(inputs, Analysis(chosen, seed, details_below, leave_one_out), options, GeneResults)
 
 
 def burden_scores(
@@ -156,7 +157,7 @@ def burden_scores(
     chosen = tuple(method for method in chosen if isinstance(method, BayesRVAT))
     require(bool(chosen), "methods: burden scores come from bayesrvat, which is not among them.")
     options = Options(max_af, rank_normalize, rescale_scores, _names(quantitative), condition_on, loco, score_scaling)
-    return run(inputs, Analysis(chosen, seed), options, per_person=True)
+    return run(inputs, Analysis(chosen, seed), options, CarrierBurdens)
 
 
 def _names(given: str | Sequence[str]) -> list[str]:

@@ -26,7 +26,7 @@ LAYERS = [
     {"analysis"},
     {"methods"},
     {"tails"},
-    {"model"},
+    {"model", "failures"},
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 DRIVER_ONLY = {"hail", "hailtop", "pyspark", "py4j"}

@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
+from ..failures import RunError, plain_cause, was_interrupted
 from .arguments import PROGRAM, build_parser
 
 _INTERRUPTED = 130
@@ -23,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (Exception, KeyboardInterrupt) as error:
         if options.traceback:
             traceback.print_exc()
-        if _was_interrupted(error):
+        if was_interrupted(error):
             print(f"{PROGRAM}: interrupted.", file=sys.stderr)
             return _INTERRUPTED
         print(f"{PROGRAM}: error: {_describe(error)}", file=sys.stderr)
@@ -34,20 +35,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _was_interrupted(error: BaseException | None) -> bool:
-    """Ctrl-C during a call to Java comes back wrapped in another error."""
-    return error is not None and (isinstance(error, KeyboardInterrupt) or _was_interrupted(error.__context__))
-
-
 def _describe(error: BaseException) -> str:
     """The cause, without Java's stack."""
     text = re.split(r"\n+(?:Java|Hail) stack trace:|\n-{5,}|\n\tat ", str(error))[0].strip()
-    if re.search("No space left on device|Disk quota exceeded", str(error)):
-        return "The disk is full. Free some space, or move --out, --tmp-dir or the variable TMPDIR to another disk."
+    explained = isinstance(error, ValueError | RunError)
+    if not explained and (cause := plain_cause(error, "--out, --tmp-dir or the variable TMPDIR")):
+        return cause
     if re.search(r"Invalid locus|not in the reference genome|not within the range", text):
         return f"{text}\nIs the genome build another? Name it with --reference."
-    if re.search(r"EOFException|Unexpected end of|ZipException", text):
-        return f"An input file is truncated or damaged ({text})"
     if isinstance(error, ValueError | OSError) or type(error).__module__.startswith("hail"):
         return text
     return f"{type(error).__name__}: {text} (--traceback shows where)"

@@ -14,7 +14,7 @@ MISSING = ("", ".", "na", "n/a", "#n/a", "<na>", "nan", "null")
 _MISSING_NUMBER = (*MISSING, "-", "none")
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 # Also takes in decimal commas, units and accountants' signs, so that such a column is refused, not read as categories.
-_MEANT_AS_NUMBER = r"^[-+−(<>]?[\p{Nd}.,]*\p{Nd}([eE][-+]?\d+)?([-)%.]| \pL+)?$"
+_MEANT_AS_NUMBER = r"^[-+−(<>]?([\p{Nd}.,]*\p{Nd}([eE][-+]?\d+)?([-)%.]| \pL+)?|[Ii]nf(inity)?)$"
 _CASE_AND_CONTROL = (("true", "false"), ("t", "f"), ("yes", "no"), ("y", "n"), ("case", "control"))
 
 

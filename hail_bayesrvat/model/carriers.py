@@ -33,8 +33,9 @@ class CarrierData:
 
     def _gather(self, matrix: Array) -> Array:
         people = self.gene.patterns.people
-        if self.n_traits == matrix.shape[1]:
-            return matrix.take(people, axis=0)
+        first, last = self.traits[[0, -1]]
+        if last - first + 1 == self.n_traits:  # a run of columns is copied several times faster
+            return matrix[people, first : last + 1]
         return matrix[people[:, None], self.traits]
 
     @cached_property

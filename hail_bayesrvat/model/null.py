@@ -45,7 +45,12 @@ def fit_nulls(trait: Trait, basis: Array, predictions: Sequence[Array | None]) -
     if trait.n_levels is None:
         return _fit_linear(trait, rows, whitener, freedom, predictions)
     design = rows @ whitener[:, independent]
-    return [_fit_lattice(trait, rows, design, freedom, prediction) for prediction in predictions]
+    fits, start = [], None
+    for prediction in predictions:
+        # The chromosomes' predictions are much alike, so each fit starts where the last one ended.
+        fit, start = _fit_lattice(trait, rows, design, freedom, prediction, start)
+        fits.append(fit)
+    return fits
 
 
 def _whiten(information: Array) -> Array:
@@ -80,16 +85,18 @@ def _fit_linear(
     return [fit(prediction) for prediction in predictions]
 
 
-def _fit_lattice(trait: Trait, rows: Array, design: Array, freedom: int, prediction: Array | None) -> NullFit:
+def _fit_lattice(
+    trait: Trait, rows: Array, design: Array, freedom: int, prediction: Array | None, start: Array | None
+) -> tuple[NullFit, Array]:
     assert trait.n_levels is not None
     offset = np.zeros(len(rows))
     if prediction is not None and trait.binary:
         offset = prediction
-    elif prediction is not None and prediction.any():
+    elif prediction is not None:
         # A quantitative prediction is not on this model's scale, so its coefficient is fitted.
-        design = np.column_stack([design, prediction / np.linalg.norm(prediction)])
+        design = np.column_stack([design, prediction / (np.linalg.norm(prediction) or 1)])
     level = np.rint(trait.values * (trait.n_levels - 1)).astype(int)
-    eta, log_base = _maximise_likelihood(level, trait.n_levels, design, offset)
+    eta, log_base, parameters = _maximise_likelihood(level, trait.n_levels, design, offset, start)
     if trait.binary:
         eta = np.clip(eta + log_base[1] - log_base[0], -_MAX_LOG_ODDS, _MAX_LOG_ODDS)
         log_base = np.zeros(2)
@@ -102,11 +109,13 @@ def _fit_lattice(trait: Trait, rows: Array, design: Array, freedom: int, predict
         raise NullModelError("the covariates separate its values")
     whitener = _whiten(rows.T @ (variance[:, None] * rows))
     scale = 1.0 if trait.binary else float(variance.mean() * trait.span)
-    return NullFit(trait.values - mean, whitener, freedom, scale, 1.0, eta, log_base)
+    return NullFit(trait.values - mean, whitener, freedom, scale, 1.0, eta, log_base), parameters
 
 
-def _maximise_likelihood(level: Array, n_levels: int, design: Array, offset: Array) -> tuple[Array, Array]:
-    """Newton's method on the covariates' effects and the log base measure together. Returns eta and the latter."""
+def _maximise_likelihood(
+    level: Array, n_levels: int, design: Array, offset: Array, start: Array | None
+) -> tuple[Array, Array, Array]:
+    """Newton's method on the covariates' effects and the log base measure. Returns eta, the measure and a `start`."""
     used, index, counts = np.unique(level, return_inverse=True, return_counts=True)
     support = (used / (n_levels - 1))[:, None]
     y, n_effects = support[index, 0], design.shape[1]
@@ -119,7 +128,7 @@ def _maximise_likelihood(level: Array, n_levels: int, design: Array, offset: Arr
         own = probability[index, np.arange(len(y))]
         return float(np.log(np.maximum(own, 1e-300)).sum()), eta, probability
 
-    parameters = np.concatenate([np.zeros(n_effects), np.log(counts)])
+    parameters = np.concatenate([np.zeros(n_effects), np.log(counts)]) if start is None else start
     value, eta, probability = evaluate(parameters)
     for _ in range(_MAX_ITERATIONS):
         mean = support[:, 0] @ probability
@@ -142,5 +151,5 @@ def _maximise_likelihood(level: Array, n_levels: int, design: Array, offset: Arr
         if promised < 1e-7:
             log_base = np.full(n_levels, -np.inf)
             log_base[used] = parameters[n_effects:] + support[:, 0] * np.median(eta)
-            return eta - np.median(eta), log_base - logsumexp(log_base)
+            return eta - np.median(eta), log_base - logsumexp(log_base), parameters
     raise NullModelError("its null model did not converge")

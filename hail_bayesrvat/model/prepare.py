@@ -72,6 +72,12 @@ class NullModels:
     def sample_row(self) -> Array:
         return np.where(self.complete, self.complete.cumsum() - 1, -1).astype(np.int32)
 
+    @property
+    def left_out(self) -> dict[str, int]:
+        """Samples, by reason."""
+        counts = {f"no LOCO prediction for {trait.name}": trait.n_without_prediction for trait in self.summaries}
+        return {why: n for why, n in {"missing covariate": int(np.sum(~self.complete)), **counts}.items() if n}
+
     def blocks(self, columns: Iterable[Column]) -> Iterator[tuple[str, TraitBlock]]:
         """Blocks of the traits that can be tested, each with the chromosome that it is for."""
         waiting: dict[tuple[str, int | None], list[tuple[Trait, NullFit]]] = {}

@@ -1,6 +1,6 @@
 """The expressions that a test is given, checked for axis, type and source."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,19 @@ from .executors import require_usable_java
 
 MAX_TRAITS = 10_000
 _NUMBERS = (hl.tbool, hl.tint32, hl.tint64, hl.tfloat32, hl.tfloat64)
+
+
+@dataclass(frozen=True)
+class Options:
+    """As in `gene_test`."""
+
+    max_af: float
+    rank_normalize: bool
+    rescale_scores: bool
+    quantitative: Sequence[str]
+    condition_on: Sequence[str]
+    loco: str | None
+    score_scaling: Any
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,10 @@ _LEAVE_ROWS_ALONE = (
 _NEED_ONLY_ROWS = (
     *(ir.MatrixFilterRows, ir.MatrixFilterIntervals, ir.MatrixKeyRowsBy, ir.MatrixExplodeRows, ir.MatrixUnionRows),
     *(ir.MatrixAnnotateRowsTable, ir.MatrixDistinctByRow, ir.MatrixRowsHead, ir.MatrixRowsTail),
-    *(ir.MatrixRepartition, ir.MatrixMapGlobals),
+    *(ir.MatrixMapRows, ir.MatrixRepartition, ir.MatrixMapGlobals),
 )
-# What an expression may refer to without aggregating: the row, the globals and the random seed.
-_ROW_SCOPE = {"va", "global", "__rng_state"}
+# An expression that refers to more than these aggregates, or draws random numbers, which depend on how rows are read.
+_ROW_SCOPE = {"va", "global"}
 
 
 def columns_of(matrix: hl.MatrixTable) -> hl.ArrayExpression:
@@ -30,7 +30,7 @@ def columns_of(matrix: hl.MatrixTable) -> hl.ArrayExpression:
 
 
 def rows_of(matrix: hl.MatrixTable, **fields: Any) -> hl.Table:
-    """`matrix.annotate_rows(**fields).rows()`. Entries are read only for a step that aggregates them, or is unknown."""
+    """`matrix.annotate_rows(**fields).rows()`. A step that is not listed above is left to Hail."""
     return hl.MatrixTable(_without_columns((matrix.annotate_rows(**fields) if fields else matrix)._mir)).rows()
 
 
@@ -42,9 +42,8 @@ def _without_columns(step: Any) -> Any:
         return hl.MatrixTable.from_rows_table(rows)._mir
     if isinstance(step, ir.MatrixRename):
         return ir.MatrixRename(_without_columns(step.child), step.global_map, {}, step.row_map, {})
-    if isinstance(step, _NEED_ONLY_ROWS) or (
-        isinstance(step, ir.MatrixMapRows) and step.new_row.free_vars <= _ROW_SCOPE
-    ):
+    expressions = [child for child in step.children if isinstance(child, ir.IR)]
+    if isinstance(step, _NEED_ONLY_ROWS) and all(each.free_vars <= _ROW_SCOPE for each in expressions):
         moved = copy.copy(step)
         moved.children = tuple(_without_columns(c) if isinstance(c, ir.MatrixIR) else c for c in step.children)
         moved.child, moved._type = moved.children[0], None

@@ -5,6 +5,7 @@ import re
 import tempfile
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -19,9 +20,11 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from ..mapped import Stored
 from ..methods import BayesRVAT, Saturating
+from ..methods.base import require
 from ..model.prepare import Column, NullModels
 from ..study import Study
 from ..worker import Job, Task
+from .executors import is_local
 from .scan import Scan
 from .session import Workspace, spark
 
@@ -48,14 +51,26 @@ class Shipment:
     def fit(cls, models: NullModels, traits: Iterable[Column], workspace: Workspace) -> "Shipment":
         path = Path(_outbox().name, f"null-models-{uuid.uuid4().hex}")
 
-        def release() -> None:
-            Path(SparkFiles.get(path.name)).unlink(missing_ok=True)
-            path.write_bytes(b"")
-
-        workspace.callback(release)
+        workspace.callback(_release, path)
         with path.open("wb") as file:
             cohort = Stored.write({"sample_row": models.sample_row, "basis": models.basis.astype(np.float32)}, file)
-            return cls(path, cohort, [Stored.write(block, file) for block in models.blocks(traits)])
+            blocks = [Stored.write(block, file) for block in models.blocks(traits)]
+        require(
+            any(trait.n_samples for trait in models.summaries), "y: no sample is left, because it is missing for all."
+        )
+        return cls(path, cohort, blocks)
+
+
+def _release(path: Path) -> None:
+    """The file holds people's trait values, and a series of runs would fill the executors' disks with it."""
+    name, context = path.name, hl.spark_context()
+    Path(SparkFiles.get(name)).unlink(missing_ok=True)
+    path.write_bytes(b"")
+    if not is_local(context):
+        # One task for each core reaches the running executors. A failure must not cost the result, or hide an error.
+        with suppress(Exception):
+            cores = context.parallelize(range(context.defaultParallelism), context.defaultParallelism)
+            cores.foreach(lambda _: Path(SparkFiles.get(name)).unlink(missing_ok=True))
 
 
 def require_on_executors(methods: Iterable[BayesRVAT]) -> None:

@@ -21,8 +21,9 @@ from .carriers import (
     variant_name,
     within,
 )
+from .jobs import progress
 from .named import NamedVariants
-from .session import Workspace, progress, refuse_unless
+from .session import Workspace, refuse_unless
 from .vds import split_carriers
 
 FORMAT_VERSION = 1
@@ -43,6 +44,7 @@ def sparsify(x: Any, max_af: float = 0.01, *, always_keep: Sequence[str] = ()) -
     `condition_on`.
 
     Returns the same rows and columns with no entries, the row field `carriers` and the column field `carrier_index`.
+    They are already computed, into Hail's temporary folder: `write` them to keep them.
     """
     require_spark()
     check_max_af(max_af)
@@ -70,10 +72,12 @@ def sparsify(x: Any, max_af: float = 0.01, *, always_keep: Sequence[str] = ()) -
         )
 
     table = table.annotate(**{CARRIERS: stamped(hl.bind(thinned, found), cohort, n_samples, max_af)})
+    # Scanning now gives plain refusals, and spares every later use of the result a scan of its own.
+    with Workspace() as workspace, progress("Reading genotypes"):
+        table = workspace.checkpoint(table)
     if is_vds:
         # Splitting can move a variant. Sorting the carriers, once they are written, spares a second scan.
-        with Workspace() as workspace, progress("Reading genotypes"):
-            table = workspace.checkpoint(table).key_by("locus", "alleles")
+        table = table.key_by("locus", "alleles")
     return as_matrix(table, list(matrix.col_key), cohort)
 
 

@@ -23,10 +23,10 @@ _ROWS = {
 _MAX_LIST = 1 << 24  # bytes: a .loco file given by mistake is not read to its end
 
 
-def chromosome_of(gene: str, contigs: Collection[str]) -> str:
-    """The row of the predictions for a gene on these contigs."""
+def chromosome_of(gene: Sequence[str], contigs: Collection[str]) -> str:
+    """The row of the predictions for the gene with this key, on these contigs."""
     rows = {_ROWS.get(contig.removeprefix("chr")) for contig in contigs}
-    where = f"loco: {gene} is on {' and '.join(sorted(contigs))}"
+    where = f"loco: {gene[0]} is on {' and '.join(sorted(contigs))}"
     require(None not in rows, f"{where}, for which REGENIE makes no prediction. Test such genes without loco.")
     require(len(rows) == 1, f"{where}, but a prediction leaves out one chromosome only.")
     return str(rows.pop())

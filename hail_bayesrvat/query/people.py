@@ -20,7 +20,7 @@ from .executors import is_local
 from .kept import is_kept, require_places
 from .session import Workspace
 
-# Traits travel in arrays. A field for each would make Java's methods too long to optimise, and one array too long to compile.
+# With a field for each trait Java's methods are too long to optimise, and with one array too long to compile.
 _TRAITS_IN_AN_ARRAY = 64
 _USUAL_ARRAY = 40  # numbers, as of principal components
 

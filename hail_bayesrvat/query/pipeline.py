@@ -1,51 +1,35 @@
 """The steps of a run, in order. All that can be refused without genotypes is refused before they are read."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import replace
 
 import hail as hl
-import numpy as np
 
 from ..analysis import Analysis
 from ..methods import BayesRVAT
 from ..methods.base import require
 from ..model.covariates import covariate_basis
 from ..model.prepare import NullModels, log, one_thread
+from ..model.types import Array
 from ..study import Study
-from ..worker import BURDEN_SCHEMA, VARIANT_LABELS, score_carriers, test_genes
-from .arguments import Inputs
+from .arguments import Inputs, Options
 from .carriers import check_max_af
 from .dispatch import Shipment, dispatch, require_on_executors
 from .executors import prepare_executors
-from .kept import current_places, is_kept
+from .jobs import progress
 from .loco import LocoPredictions, chromosome_of, prediction_files
 from .named import NamedVariants
 from .people import People
-from .record import GLOBALS, read_scaling, result_globals
+from .record import GLOBALS, read_scaling, result_globals, settings_of
 from .scan import Genotypes, Scan
-from .session import Workspace, progress
+from .session import Workspace
 from .survey import Survey
-from .tables import Tables, check_key_names
+from .tables import Output
 
 
-@dataclass(frozen=True)
-class Options:
-    """As in `gene_test`."""
-
-    max_af: float
-    rank_normalize: bool
-    rescale_scores: bool
-    quantitative: Sequence[str]
-    condition_on: Sequence[str]
-    loco: str | None
-    score_scaling: Any
-
-
-def run(inputs: Inputs, analysis: Analysis, options: Options, *, per_person: bool) -> hl.Table:
-    score_names = list(inputs.scores)
-    _check(inputs, analysis, options, per_person)
+def run(inputs: Inputs, analysis: Analysis, options: Options, kind: type[Output]) -> hl.Table:
+    _check(inputs, analysis, options, kind)
     conditioned = NamedVariants.parse("condition_on", options.condition_on, inputs.matrix.locus.dtype.reference_genome)
+    options, score_names = replace(options, condition_on=conditioned.names), list(inputs.scores)
     files = None if options.loco is None else prediction_files(str(options.loco), inputs.traits)
     scaling = None
     if options.score_scaling is not None:
@@ -53,63 +37,34 @@ def run(inputs: Inputs, analysis: Analysis, options: Options, *, per_person: boo
     prepare_executors(hl.spark_context())
     require_on_executors([method for method in analysis.methods if isinstance(method, BayesRVAT)])
 
-    with Workspace() as workspace:
+    with Workspace() as workspace, one_thread():
         people = People(inputs, workspace)
         survey = Survey.of(inputs, rescale_scores=options.rescale_scores)
-        places = None
-        if is_kept(inputs.x):
-            places = current_places(survey.sources, people.labels("cohort"), people.labels("index"), options.max_af)
-        genotypes = Genotypes.of(inputs, people.n_samples, places)
-        chromosomes = []
-        with one_thread():
-            basis, complete, redundant = covariate_basis(
-                people.covariates() | genotypes.dosages(conditioned), people.n_samples
-            )
-            if redundant:
-                log.warning(
-                    f"These covariates add nothing to the intercept and those before them: {', '.join(redundant)}."
-                )
-            if not complete.all():
-                log.warning(f"{(~complete).sum():,} of {len(complete):,} samples lack a covariate, and are left out.")
-            models = NullModels(basis, complete, options.rank_normalize, options.quantitative)
-            if files:
-                chromosomes = [
-                    chromosome_of(gene[0], on) for gene, on in zip(survey.genes, survey.contigs, strict=True)
-                ]
-                models.predictions = LocoPredictions(files, set(chromosomes), people.loco_spellings())
-            shipment = Shipment.fit(models, people.traits(), workspace)
-        require(
-            any(trait.n_samples for trait in models.summaries), "y: no sample is left, because it is missing for all."
-        )
+        genotypes = Genotypes.of(inputs, people, survey, options.max_af)
+        chromosomes = [chromosome_of(*gene) for gene in zip(survey.genes, survey.contigs, strict=True)] if files else []
+        models = _null_models(people.covariates() | genotypes.dosages(conditioned), people.n_samples, options)
+        if files:
+            models.predictions = LocoPredictions(files, set(chromosomes), people.loco_spellings())
+        shipment = Shipment.fit(models, people.traits(), workspace)
 
         scan = Scan.run(genotypes, survey, options.max_af, conditioned, workspace)
-        if scan.left_out:
-            log.info(f"Variants left out: {', '.join(f'{n:,} {reason}' for reason, n in scan.left_out.items())}.")
         scaling = scaling or scan.fit_scaling(score_names, rescale=options.rescale_scores)
         study = Study(analysis, scaling, models.summaries, chromosomes)
-        task, schema = (score_carriers, BURDEN_SCHEMA) if per_person else (test_genes, study.schema(VARIANT_LABELS))
-        rows = dispatch(task, study, shipment, scan, len(survey.genes), schema, workspace)
-        failures = 0
+
+        output = kind(inputs, survey, study, scan.whole_alleles)
+        rows = dispatch(output.task, study, shipment, scan, len(survey.genes), output.schema, workspace)
+        recorded = result_globals(study, settings_of(inputs, analysis, options), models.left_out, scan.left_out)
         with progress("Testing genes"):
-            if not per_person:
-                failures = rows.where(rows.status.startswith("failed")).count()
-            tables, flat = Tables(inputs, survey, study, scan.whole_alleles), hl.Table.from_spark(rows)
-            result = tables.burdens(flat) if per_person else tables.results(flat)
-            samples_left_out = {"missing covariate": int(np.sum(~complete))}
-            samples_left_out |= {f"no LOCO prediction for {t.name}": t.n_without_prediction for t in study.traits}
-            settings = _settings(inputs, analysis, replace(options, condition_on=conditioned.names))
-            result = workspace.checkpoint(
-                result.select_globals(**result_globals(study, settings, samples_left_out, scan.left_out))
-            )
-        if failures:
-            log.warning(f"{failures:,} tests failed. Their `status` says why.")
-        return result
+            output.review(rows)
+            return workspace.checkpoint(output.nest(hl.Table.from_spark(rows)).select_globals(**recorded))
 
 
-def _check(inputs: Inputs, analysis: Analysis, options: Options, per_person: bool) -> None:
+def _check(inputs: Inputs, analysis: Analysis, options: Options, kind: type[Output]) -> None:
     check_max_af(options.max_af)
     names = [method.name for method in analysis.methods]
-    check_key_names(inputs, [*names, *GLOBALS], per_person=per_person)
+    taken = [*kind.own_fields(inputs, names), *GLOBALS]
+    clash = [name for name in inputs.gene_fields if name in taken]
+    require(not clash, f"gene: the result has fields of its own named {clash}. Rename them in the struct.")
     for method in analysis.methods:
         method.schema(tuple(inputs.scores))
     unknown = [name for name in options.quantitative if name not in inputs.traits]
@@ -120,12 +75,10 @@ def _check(inputs: Inputs, analysis: Analysis, options: Options, per_person: boo
     require(inputs.loco_ids is None or options.loco is not None, "loco_ids: it is of no use without loco.")
 
 
-def _settings(inputs: Inputs, analysis: Analysis, options: Options) -> dict[str, Any]:
-    return {
-        **{field.name: getattr(part, field.name) for part in (analysis, options) for field in fields(part)},
-        "loco": None if options.loco is None else str(options.loco),
-        "score_scaling": "fitted" if options.score_scaling is None else "given",
-        "covariates": list(inputs.covariates),
-        "scores": list(inputs.scores),
-        **{name: name in inputs.per_variant for name in ("af", "weights", "prior_effect")},
-    }
+def _null_models(covariates: dict[str, Array], n_samples: int, options: Options) -> NullModels:
+    basis, complete, redundant = covariate_basis(covariates, n_samples)
+    if redundant:
+        log.warning(f"These covariates add nothing to the intercept and those before them: {', '.join(redundant)}.")
+    if not complete.all():
+        log.warning(f"{(~complete).sum():,} of {n_samples:,} samples lack a covariate, and are left out.")
+    return NullModels(basis, complete, options.rank_normalize, options.quantitative)

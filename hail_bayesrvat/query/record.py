@@ -9,6 +9,7 @@ import hail as hl
 import numpy as np
 
 from .. import __version__
+from ..analysis import Analysis
 from ..methods import BayesRVAT
 from ..methods.base import require
 from ..methods.bayesrvat.explain import weight_moments
@@ -16,9 +17,11 @@ from ..methods.bayesrvat.model import prior_table
 from ..model.gene import annotation_names
 from ..model.scores import ScoreScale
 from ..study import Study
+from .arguments import Inputs, Options
 from .tables import trait_summaries
 
 FORMAT_VERSION = 1
+# Listed so that a gene field of one of these names is refused before the scan.
 GLOBALS = (
     "version",
     "format_version",
@@ -49,7 +52,7 @@ def result_globals(
         "score_scaling": hl.literal(
             {name: asdict(scale) for name, scale in study.scaling.items()}, hl.tdict(hl.tstr, _SCALE)
         ),
-        "samples_left_out": counts_literal({reason: count for reason, count in samples_left_out.items() if count}),
+        "samples_left_out": counts_literal(samples_left_out),
         "variants_left_out": counts_literal(variants_left_out),
         "phenotypes": trait_summaries(study),
     }
@@ -63,6 +66,17 @@ def result_globals(
                 name: hl.Struct(mean=mean, sd=sd) for name, (mean, sd) in zip(names, moments, strict=True)
             }
     return found
+
+
+def settings_of(inputs: Inputs, analysis: Analysis, options: Options) -> dict[str, Any]:
+    return {
+        **{field.name: getattr(part, field.name) for part in (analysis, options) for field in fields(part)},
+        "loco": None if options.loco is None else str(options.loco),
+        "score_scaling": "fitted" if options.score_scaling is None else "given",
+        "covariates": list(inputs.covariates),
+        "scores": list(inputs.scores),
+        **{name: name in inputs.per_variant for name in ("af", "weights", "prior_effect")},
+    }
 
 
 def read_scaling(given: Any, names: list[str], *, rescale: bool) -> dict[str, ScoreScale]:

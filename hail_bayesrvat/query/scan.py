@@ -18,9 +18,11 @@ from ..worker import score_column
 from .arguments import Inputs
 from .axes import rows_of
 from .carriers import carriers_of, frequency, localize, variant_name, within
-from .kept import in_current_columns, is_kept
+from .jobs import progress
+from .kept import current_places, in_current_columns, is_kept
 from .named import NamedVariants
-from .session import Workspace, collect, progress
+from .people import People
+from .session import Workspace, collect
 from .survey import Survey, has_gene
 
 MAX_GENE_VARIANTS = 200_000
@@ -45,15 +47,14 @@ class Genotypes:
     n_samples: int
 
     @classmethod
-    def of(cls, inputs: Inputs, n_samples: int, places: Array | None) -> "Genotypes":
+    def of(cls, inputs: Inputs, people: People, survey: Survey, max_af: float) -> "Genotypes":
         given = {"gene": inputs.gene, "scores": hl.tuple(list(inputs.scores.values())), **inputs.per_variant}
         if inputs.consequence is not None:
             given["label"] = inputs.consequence
-        if is_kept(inputs.x):
-            table = rows_of(inputs.matrix, _given=hl.struct(carriers=inputs.x, **given))
-        else:
-            table = localize(inputs.matrix, inputs.x, _given=hl.struct(**given))
-        return cls(table, is_kept(inputs.x), places, n_samples)
+        if not is_kept(inputs.x):
+            return cls(localize(inputs.matrix, inputs.x, _given=hl.struct(**given)), False, None, people.n_samples)
+        places = current_places(survey.sources, people.labels("cohort"), people.labels("index"), max_af)
+        return cls(rows_of(inputs.matrix, _given=hl.struct(carriers=inputs.x, **given)), True, places, people.n_samples)
 
     def carriers(self, rows: hl.Table) -> Any:
         return in_current_columns(rows._given.carriers, self.places) if self.kept else carriers_of(rows)
@@ -112,6 +113,8 @@ class Scan:
                 size <= limit,
                 f"gene: {gene} has {size:,} {what}, and the limit is {limit:,}. Split it, or lower max_af.",
             )
+        if left_out:
+            log.info(f"Variants left out: {', '.join(f'{n:,} {reason}' for reason, n in left_out.items())}.")
         return cls(stored.where(sql.col("fate") == _TESTED).drop("fate", "n_entries"), sizes, left_out)
 
     @property

@@ -2,10 +2,9 @@
 
 import re
 import tempfile
-import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -17,7 +16,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
-from tqdm.auto import tqdm
+
+from ..failures import RunError, plain_cause
+from .jobs import interruptible
 
 _REFUSAL = re.compile(r"\[refused\] (.*?) \[/refused\]", re.DOTALL)
 _ARROW_SWITCH = "spark.sql.execution.arrow.pyspark.enabled"
@@ -46,15 +47,22 @@ def collect(frame: DataFrame) -> pd.DataFrame:
 class Workspace(ExitStack):
     """Owns a call's temporary files and caches, and releases them however the call ends."""
 
+    def __enter__(self) -> "Workspace":
+        self._jobs = ExitStack()
+        self._jobs.enter_context(interruptible())
+        return self
+
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> Any:
-        super().__exit__(kind, error, traceback)
-        if isinstance(error, Exception) and not isinstance(error, ValueError):
+        try:
+            # The jobs stop first, or they would write into the folders that are removed.
+            self._jobs.__exit__(kind, error, traceback)
+        finally:
+            super().__exit__(kind, error, traceback)
+        if isinstance(error, Exception) and not isinstance(error, ValueError | RunError):
             if refusal := _REFUSAL.search(str(error)):
                 raise ValueError(refusal[1]) from None
-            if "No space left on device" in str(error):
-                raise OSError(
-                    f"The disk is full. Free some space, or move Hail's tmp_dir ({hl.tmp_dir()}) and local_tmpdir."
-                ) from None
+            if cause := plain_cause(error, f"Hail's tmp_dir ({hl.tmp_dir()}), its local_tmpdir or the variable TMPDIR"):
+                raise RunError(cause) from None
 
     @cached_property
     def local_folder(self) -> Path:
@@ -116,29 +124,3 @@ def remove(path: str) -> None:
     # A failure here must not hide the error that is being cleaned up after.
     with suppress(Exception):
         hl.current_backend().fs.rmtree(path)
-
-
-@contextmanager
-def progress(title: str) -> Iterator[None]:
-    """A bar of Spark's finished tasks, in a notebook or a terminal, once the work has taken a few seconds."""
-    tracker, done = hl.spark_context().statusTracker(), threading.Event()
-
-    def follow() -> None:
-        if done.wait(4):
-            return
-        with tqdm(desc=title, unit="task", leave=False) as bar:
-            while not done.is_set():
-                stages = [stage for stage in map(tracker.getStageInfo, tracker.getActiveStageIds()) if stage]
-                total, finished = sum(s.numTasks for s in stages), sum(s.numCompletedTasks for s in stages)
-                if total and (total != bar.total or finished < bar.n):
-                    bar.reset(total)
-                bar.update(max(finished - bar.n, 0))
-                done.wait(2)
-
-    follower = threading.Thread(target=follow, daemon=True)
-    follower.start()
-    try:
-        yield
-    finally:
-        done.set()
-        follower.join()

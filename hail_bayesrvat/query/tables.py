@@ -1,35 +1,24 @@
 """From the workers' flat rows to the tables that users get."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import hail as hl
+import pyarrow as pa
+from pyspark.sql import DataFrame
 
 from ..methods.base import Keyed, require
 from ..model.consequence import CLASSES
-from ..study import Study
+from ..study import Genes, Study
+from ..worker import BURDEN_SCHEMA, VARIANT_LABELS, score_carriers, test_genes
 from .arguments import Inputs
-from .carriers import COLUMNS
+from .axes import columns_of
+from .review import review_tests
 from .survey import Survey
 
-_RESULT_FIELDS = (
-    *("phenotype", "status", "interval", "n_samples", "n_cases", "n_variants", "n_carriers", "n_case_carriers"),
-    *("allele_count", "carriers_by_consequence", "p_value", "neg_log10_p", "variants"),
-)
-BURDEN_FIELDS = ("phenotype", "burden", "ais", "consequence", "y")
 _TRAIT = hl.tstruct(name=hl.tstr, kind=hl.tstr, status=hl.tstr, n_samples=hl.tint32, n_cases=hl.tint32)
-
-
-def check_key_names(inputs: Inputs, methods: Sequence[str], *, per_person: bool) -> None:
-    taken = (*BURDEN_FIELDS, *inputs.matrix.col_key) if per_person else (*_RESULT_FIELDS, *methods)
-    clash = [name for name in inputs.gene_fields if name in taken]
-    require(not clash, f"gene: the result has fields of its own named {clash}. Rename them in the struct.")
-    if per_person:
-        key = list(inputs.matrix.col_key)
-        require(
-            bool(key) and not set(key) & set(BURDEN_FIELDS), f"x: its columns need a key, not among {BURDEN_FIELDS}."
-        )
 
 
 def trait_summaries(study: Study) -> Any:
@@ -37,13 +26,57 @@ def trait_summaries(study: Study) -> Any:
 
 
 @dataclass(frozen=True)
-class Tables:
+class Output(ABC):
+    """A kind of table: the task that makes its flat rows, and the way from those to it."""
+
+    task: ClassVar["staticmethod[[Study, Genes], Iterator[pa.RecordBatch]]"]
+
     inputs: Inputs
     survey: Survey
     study: Study
     whole_alleles: bool
 
-    def results(self, rows: hl.Table) -> hl.Table:
+    @staticmethod
+    @abstractmethod
+    def own_fields(inputs: Inputs, methods: Sequence[str]) -> Sequence[str]:
+        """The names of its fields, less the gene's. They are needed before the scan."""
+
+    @property
+    @abstractmethod
+    def schema(self) -> pa.Schema:
+        """Of the flat rows."""
+
+    @abstractmethod
+    def nest(self, rows: hl.Table) -> hl.Table: ...
+
+    def review(self, rows: DataFrame) -> None:  # noqa: B027
+        """Log what the user must know of the rows."""
+
+    def _gene(self, rows: hl.Table) -> Any:
+        key = hl.literal(self.survey.genes, hl.tarray(self.inputs.gene.dtype))[rows.gene]
+        return dict(zip(self.inputs.gene_fields, key, strict=True))
+
+
+class GeneResults(Output):
+    """A row for each gene and trait."""
+
+    task = staticmethod(test_genes)
+
+    @staticmethod
+    def own_fields(inputs: Inputs, methods: Sequence[str]) -> Sequence[str]:
+        return (
+            *("phenotype", "status", "interval", "n_samples", "n_cases", "n_variants", "n_carriers", "n_case_carriers"),
+            *("allele_count", "carriers_by_consequence", "p_value", "neg_log10_p", *methods, "variants"),
+        )
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.study.schema(VARIANT_LABELS)
+
+    def review(self, rows: DataFrame) -> None:
+        review_tests(rows, self.study)
+
+    def nest(self, rows: hl.Table) -> hl.Table:
         trait = trait_summaries(self.study)[rows.trait]
         span = hl.literal(self.survey.spans, hl.tarray(hl.ttuple(hl.tint64, hl.tint64)))[rows.gene]
         by_class = {name: hl.struct(**_below(rows, name)) for name in CLASSES}
@@ -73,28 +106,6 @@ class Tables:
         }
         return rows.select(**fields).key_by(*self.inputs.gene_fields, "phenotype")
 
-    def burdens(self, rows: hl.Table) -> hl.Table:
-        matrix, kind = self.inputs.matrix, self.study.method_fields["bayesrvat"]["ais"]
-        assert isinstance(kind, Keyed)
-        y = hl.array([hl.float64(value) for value in self.inputs.traits.values()])
-        people = matrix.select_cols(y=y).localize_entries(columns_array_field_name=COLUMNS)
-        rows = rows.annotate_globals(_people=people.index_globals()[COLUMNS])
-        person = rows._people[rows["sample"]]
-        rows = rows.select(
-            **self._gene(rows),
-            phenotype=trait_summaries(self.study)[rows.trait].name,
-            **person.drop("y"),
-            burden=rows.burden,
-            ais=_keyed(kind, rows.ais),
-            consequence=hl.literal(list(CLASSES))[rows.consequence],
-            y=person.y[rows.trait],
-        )
-        return rows.drop("_people").key_by(*self.inputs.gene_fields, "phenotype", *matrix.col_key)
-
-    def _gene(self, rows: hl.Table) -> Any:
-        key = hl.literal(self.survey.genes, hl.tarray(self.inputs.gene.dtype))[rows.gene]
-        return dict(zip(self.inputs.gene_fields, key, strict=True))
-
     def _locus(self, position: Any) -> Any:
         return hl.locus_from_global_position(position, self.inputs.matrix.locus.dtype.reference_genome)
 
@@ -115,6 +126,39 @@ class Tables:
             )
 
         return hl.range(hl.len(lists["position"])).map(variant)
+
+
+class CarrierBurdens(Output):
+    """A row for each gene, trait and carrier."""
+
+    task = staticmethod(score_carriers)
+
+    @staticmethod
+    def own_fields(inputs: Inputs, methods: Sequence[str]) -> Sequence[str]:
+        key, values = list(inputs.matrix.col_key), ("phenotype", "burden", "ais", "consequence", "y")
+        require(bool(key) and not set(key) & set(values), f"x: its columns need a key, not among {values}.")
+        return (*key, *values)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return BURDEN_SCHEMA
+
+    def nest(self, rows: hl.Table) -> hl.Table:
+        matrix, kind = self.inputs.matrix, self.study.method_fields["bayesrvat"]["ais"]
+        assert isinstance(kind, Keyed)
+        y = hl.array([hl.float64(value) for value in self.inputs.traits.values()])
+        rows = rows.annotate_globals(_people=columns_of(matrix.select_cols(y=y)))
+        person = rows._people[rows["sample"]]
+        rows = rows.select(
+            **self._gene(rows),
+            phenotype=trait_summaries(self.study)[rows.trait].name,
+            **person.drop("y"),
+            burden=rows.burden,
+            ais=_keyed(kind, rows.ais),
+            consequence=hl.literal(list(CLASSES))[rows.consequence],
+            y=person.y[rows.trait],
+        )
+        return rows.drop("_people").key_by(*self.inputs.gene_fields, "phenotype", *matrix.col_key)
 
 
 def _below(rows: hl.Table, prefix: str) -> dict[str, Any]:

@@ -11,10 +11,12 @@ from ..methods.base import require
 from ..model.consequence import CLASSES, class_numbers
 from ..model.types import Array
 from ..query.arguments import Inputs, require_spark, source_of
+from ..query.axes import columns_of
 from ..query.carriers import frequency, within
-from ..query.kept import current_places, is_kept, require_places
+from ..query.people import People
 from ..query.scan import Genotypes
 from ..query.session import Workspace
+from ..query.survey import Survey
 from .genes import saturating_burden
 
 _CLASS_LOADS = (8.0, 3.0, 3.0)
@@ -64,15 +66,8 @@ def trait(
 
 
 def _burdens(inputs: Inputs, causal: list[str], n_samples: int, max_af: float) -> list[Array]:
-    places, matrix = None, inputs.matrix
-    if is_kept(inputs.x):
-        columns = matrix.annotate_cols(_place=require_places(matrix)).key_cols_by().cols()
-        cohorts, indices = columns.aggregate(
-            (hl.agg.collect_as_set(columns._place.cohort), hl.agg.collect(columns._place.index))
-        )
-        sources = list(matrix.aggregate_rows(hl.agg.collect_as_set(inputs.x.source)))
-        places = current_places(sources, np.array(list(cohorts)), np.array(indices), max_af)
-    genotypes = Genotypes.of(inputs, n_samples, places)
+    with Workspace() as workspace:
+        genotypes = Genotypes.of(inputs, People(inputs, workspace), Survey.of(inputs, rescale_scores=True), max_af)
     rows = genotypes.table.filter(hl.literal(set(causal)).contains(genotypes.table._given.gene[0]))
     rows = rows.select(
         _given=rows._given.select(*(n for n in ("gene", "scores", "label") if n in rows._given)),
@@ -135,8 +130,6 @@ def _by_sample(matrix: hl.MatrixTable, values: Array, fields: Any) -> hl.Table:
         rows = workspace.upload(
             iter([pa.record_batch({"index": np.arange(len(values), dtype=np.int32), "value": values})])
         )
-        rows = rows.annotate_globals(
-            _columns=matrix.localize_entries(columns_array_field_name="_columns").index_globals()._columns
-        )
+        rows = rows.annotate_globals(_columns=columns_of(matrix))
         rows = rows.select(**rows._columns[rows["index"]].select(*key), **fields(rows.value, rows._columns))
         return workspace.checkpoint(rows.select_globals().key_by(*key))

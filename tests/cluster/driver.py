@@ -78,6 +78,7 @@ def start_hail(folder):
             "spark.executorEnv.TMPDIR": str(folder / "scratch"),
             "spark.executor.memory": "1g",
             "spark.ui.enabled": "false",
+            "spark.files.useFetchCache": "false",
         },
     )
 
@@ -123,6 +124,8 @@ def main(folder):
     outcomes = {"workers_before": what_workers_can_import(), "refusals": refusals(folder, cohort)}
 
     outcomes["undisturbed"] = analyse(cohort).checkpoint(f"{STORE}/results.ht").collect()
+    files = [path for place in ("spark", "scratch") for path in (folder / place).rglob("*") if path.is_file()]
+    outcomes["on_executors"] = [path.name for path in files if path.stat().st_size]
     outcomes["workers_after"] = what_workers_can_import()
     outcomes["reading_a_driver_file"] = read_on_a_worker(folder / "driver" / "file")
     context.setJobGroup("again", "a second check")

@@ -35,6 +35,11 @@ def test_workers_are_kept_from_the_drivers_files(outcomes):
     assert "is on the driver's disk" in outcomes["reading_a_driver_file"]
 
 
+def test_no_trait_values_stay_on_the_executors(outcomes):
+    assert any(name.endswith(".zip") for name in outcomes["on_executors"])
+    assert not [name for name in outcomes["on_executors"] if name.startswith("null-models") or name.endswith("_cache")]
+
+
 def test_a_second_check_runs_no_job(outcomes):
     assert outcomes["jobs_of_a_second_check"] == []
 

@@ -18,26 +18,30 @@ def without_its_entries(matrix, path):
 def usual_steps(mt):
     table = mt.rows().select(joined=hl.str("x")).distinct()
     mt = mt.annotate_cols(old=mt.age > 50, mean=hl.agg.mean(mt.GT.n_alt_alleles())).choose_cols([5, 3, 9])
-    mt = mt.annotate_rows(copies=[1, 2], draw=hl.rand_unif(seed=1), **table[mt.row_key]).explode_rows("copies")
+    mt = mt.annotate_rows(copies=[1, 2], **table[mt.row_key]).explode_rows("copies")
     mt = mt.filter_entries(mt.GT.is_het()).annotate_globals(limit=1030).rename({"cadd": "score", "age": "years"})
-    mt = mt.filter_rows(mt.locus.position < mt.limit).sample_rows(0.7, seed=2).naive_coalesce(2)
+    mt = mt.filter_rows(mt.locus.position < mt.limit).naive_coalesce(2)
     halves = (hl.filter_intervals(mt, [hl.parse_locus_interval(contig, "GRCh37")]) for contig in "1X")
-    return hl.MatrixTable.union_rows(*halves, _check_cols=False).head(40)
+    return hl.MatrixTable.union_rows(*halves, _check_cols=False).head(60)
 
 
 def test_the_usual_steps_give_hails_rows_and_open_no_entries(made, tmp_path):
-    hl.reset_global_randomness()
     expected = usual_steps(made.matrix).rows().collect()
-    hl.reset_global_randomness()
     hollow = usual_steps(without_its_entries(made.matrix, tmp_path / "hollow.mt"))
     assert rows_of(hollow).collect() == expected
     assert len(expected) > 20
 
 
 @pytest.mark.parametrize(
-    "summary", [lambda mt: hl.agg.count(), lambda mt: hl.agg.sum(mt.GT.n_alt_alleles()), lambda mt: hl.scan.count()]
+    "summary",
+    [
+        lambda mt: hl.agg.count(),
+        lambda mt: hl.agg.sum(mt.GT.n_alt_alleles()),
+        lambda mt: hl.scan.count(),
+        lambda mt: hl.rand_unif(),
+    ],
 )
-def test_a_step_that_aggregates_still_sees_the_entries(made, summary):
+def test_a_step_that_aggregates_or_draws_is_left_to_hail(made, summary):
     mt = made.matrix.filter_cols(made.matrix.age > 50)
     mt = mt.annotate_rows(total=summary(mt))
     assert rows_of(mt, twice=2 * mt.total).twice.collect() == [2 * total for total in mt.total.collect()]

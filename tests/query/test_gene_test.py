@@ -1,6 +1,9 @@
 import json
 import logging
 import math
+import os
+import signal
+import time
 from pathlib import Path
 
 import hail as hl
@@ -9,7 +12,8 @@ import pytest
 
 from hail_bayesrvat import ArrayTest, BayesRVAT, burden_scores, gene_test
 from hail_bayesrvat.methods import METHODS
-from hail_bayesrvat.query.record import read_scaling
+from hail_bayesrvat.query.record import GLOBALS, read_scaling
+from hail_bayesrvat.query.tables import GeneResults
 from tests.query.made import CLASSES, N, assert_same, by_key
 
 
@@ -54,6 +58,11 @@ def test_counts_are_among_each_traits_samples(made, baseline):
     )
 
 
+def test_the_names_that_a_gene_may_not_have_are_the_results_own(made, baseline):
+    assert GeneResults.own_fields(None, ["bayesrvat", "bf"]) == tuple(baseline.row)[1:]
+    assert tuple(baseline.globals) == GLOBALS
+
+
 def test_every_gene_has_a_row_and_what_is_left_out_is_counted(baseline):
     assert list(baseline.key) == ["gene_id", "phenotype"]
     rows = by_key(baseline)
@@ -76,7 +85,8 @@ def test_every_gene_has_a_row_and_what_is_left_out_is_counted(baseline):
 
 
 def test_order_partitions_units_and_redundant_covariates_change_nothing(made, baseline, caplog, monkeypatch):
-    mt = made.matrix.choose_cols(np.random.default_rng(0).permutation(N).tolist()).naive_coalesce(1)
+    mt = made.matrix.choose_cols(np.random.default_rng(0).permutation(N).tolist())
+    mt = mt.key_rows_by(backwards=-mt.row_idx).naive_coalesce(1)
     monkeypatch.setattr("hail_bayesrvat.query.dispatch._SHORTEST_TASK", 1e-9)
     covariates = [mt.pcs, 1, mt.site, mt.age * 1e4 + 7, hl.float64(3), mt.pcs[0] - mt.age]
     with caplog.at_level(logging.INFO, "hail_bayesrvat"):
@@ -159,6 +169,26 @@ def test_one_partition_does_not_hang_and_leaves_only_its_result(made):
     before = set(folder.glob("bayesrvat*"))
     assert gene_test(mt.gene_id, mt.ldl, mt.GT, methods="burden", max_af=0.02).count() == 5
     assert [path.suffix for path in set(folder.glob("bayesrvat*")) - before] == [".ht"]
+    assert not hl.spark_context()._jsc.getPersistentRDDs()
+
+
+@pytest.mark.timeout(120)
+def test_ctrl_c_in_the_middle_of_the_fits_stops_spark(made, tmp_path):
+    driver, started = os.getpid(), tmp_path / "started"
+
+    def interrupt_and_wait(load):
+        if not started.exists():
+            started.touch()
+            os.kill(driver, signal.SIGINT)
+        time.sleep(150)
+
+    mt, handler = made.matrix, signal.getsignal(signal.SIGINT)
+    mt = mt.filter_rows(mt.gene_id == "A")
+    with pytest.raises(KeyboardInterrupt):
+        gene_test(x=mt.GT, **made.arguments(mt), methods=BayesRVAT(aggregation=interrupt_and_wait))
+    while hl.spark_context().statusTracker().getActiveJobsIds():
+        time.sleep(0.1)
+    assert signal.getsignal(signal.SIGINT) is handler
     assert not hl.spark_context()._jsc.getPersistentRDDs()
 
 

@@ -98,11 +98,11 @@ def test_what_cannot_be_matched_is_named(tmp_path):
         (lambda: LocoPredictions(files, {"1"}, [np.array(["x", "y"])])("ldl"), "'a_a'.*'x'"),
         (lambda: LocoPredictions(files, {"2"}, ids)("ldl"), "cut short"),
         (lambda: LocoPredictions(files, {"3"}, ids)("ldl"), "no row for chromosome 3"),
-        (lambda: chromosome_of("ND1", {"chrM"}), "ND1 is on chrM"),
-        (lambda: chromosome_of("set", {"1", "2"}), "one chromosome only"),
+        (lambda: chromosome_of(["ND1"], {"chrM"}), "ND1 is on chrM"),
+        (lambda: chromosome_of(["set"], {"1", "2"}), "one chromosome only"),
         (lambda: ArrayTest(np.arange(50.0), predictions={"y": np.where(np.arange(50) < 9, 0, np.nan)}), "41 of the 50"),
     ]
     for call, message in cases:
         with pytest.raises(ValueError, match=message):
             call()
-    assert chromosome_of("SHOX", {"chrX", "chrY"}) == "23"
+    assert chromosome_of(["SHOX"], {"chrX", "chrY"}) == "23"

@@ -78,6 +78,16 @@ def test_bad_matrices_are_refused(made, damage, message):
     assert "\n" not in str(refusal.value)
 
 
+@pytest.mark.parametrize("part", ["entries", "cols"])
+def test_a_truncated_file_is_named(made, tmp_path, part):
+    made.matrix.write(str(tmp_path / "cut.mt"))
+    file = next(tmp_path.glob(f"cut.mt/{part}/rows/parts/part*"))
+    file.write_bytes(file.read_bytes()[:-40])
+    mt = hl.read_matrix_table(str(tmp_path / "cut.mt"))
+    with pytest.raises(OSError, match=f"^An input file is truncated or damaged .*{file.name}.*again.$"):
+        gene_test(x=mt.GT, **made.arguments(mt))
+
+
 def test_a_cohort_too_small_for_max_af_is_told_so(made):
     mt = made.matrix.head(None, 400)
     with pytest.raises(

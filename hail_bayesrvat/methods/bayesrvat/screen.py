@@ -15,7 +15,7 @@ from .estimate import INTERVAL_Z, MAX_BETA, Estimate, beta_penalty
 from .model import BurdenModel, to_numpy
 
 _BETAS = np.sinh(np.linspace(-1, 1, 51) * np.arcsinh(MAX_BETA / 0.03)) * 0.03
-_POWERS = np.stack([_BETAS, -(_BETAS**2) / 2]).astype(np.float32)
+_POWERS = np.column_stack([_BETAS, -(_BETAS**2) / 2]).astype(np.float32)
 _PENALTY = beta_penalty(_BETAS)[0]
 _BURDEN_NODES = np.linspace(0, 1, 15) ** 2.5
 _ETA_NODES = 10
@@ -56,31 +56,31 @@ class Screen:
         taken = ((coordinates @ coordinates.transpose(0, 2, 1)) @ self.mix * self.mix).sum(axis=1)
         free = np.clip(1 - taken / np.maximum(total, 1e-300), 1e-4, 1)
 
-        # Surfaces are (traits, draws, betas), in single precision.
+        # Surfaces are (traits, betas, draws), in single precision.
         curve = np.empty((data.n_traits, len(_BETAS)))
         log_weights, information = np.empty(score.shape), np.empty(data.n_traits)
-        moments = np.stack([score, total * free], axis=2).astype(np.float32)
+        moments = np.stack([score, total * free], axis=1).astype(np.float32)
         counts = None if lattice is None else self._node_counts(data)
         for start in range(0, data.n_traits, _TRAITS_AT_ONCE):
             part = slice(start, start + _TRAITS_AT_ONCE)
             if counts is None:
-                surface = moments[part] @ _POWERS
+                surface = _POWERS @ moments[part]
             else:
                 tables = np.stack([_cost_table(data.block, trait, self.reach) for trait in data.traits[part]])
-                surface = counts[part].transpose(0, 2, 1) @ tables
-                surface *= -free[part, :, None].astype(np.float32)
-                surface += moments[part, :, :1] * _POWERS[0]
+                surface = tables @ counts[part]
+                surface *= -free[part, None].astype(np.float32)
+                surface += _POWERS[:, :1] * moments[part, :1]
             values = torch.from_numpy(surface)
-            highest = values.amax(dim=1, keepdim=True)
-            # The floor keeps exp on its fast path.
-            relative = (values - highest).clamp_(min=-50).exp_()
-            curve[part] = highest[:, 0].numpy() + np.log(relative.mean(dim=1).numpy(), dtype=float)
+            highest = values.amax(dim=2, keepdim=True)
+            # The floor keeps the power on its fast path, and PyTorch's exp2 is twice as fast as its exp.
+            relative = (values - highest).clamp_(min=-50).mul_(1 / np.log(2)).exp2_()
+            curve[part] = highest[..., 0].numpy() + np.log(relative.mean(dim=2).numpy(), dtype=float)
             rows = np.arange(len(surface))
-            log_weights[part] = surface[rows, :, (curve[part] + _PENALTY).argmax(axis=1)]
+            log_weights[part] = surface[rows, (curve[part] + _PENALTY).argmax(axis=1)]
             if counts is not None:
                 best = curve[part].argmax(axis=1)
-                posterior = relative.numpy()[rows, :, best]
-                expected = (posterior[:, None] @ surface)[:, 0] / posterior.sum(axis=1, keepdims=True)
+                posterior = relative.numpy()[rows, best]
+                expected = (surface @ posterior[..., None])[..., 0] / posterior.sum(axis=1, keepdims=True)
                 information[part] = -_parabola(expected, best)[2]
 
         peak, log_ratio, _ = _parabola(curve, curve.argmax(axis=1))
@@ -142,7 +142,7 @@ def _eta_nodes(block: TraitBlock, traits: Array) -> Array:
 
 
 def _cost_table(block: TraitBlock, trait: int, reach: float) -> Array:
-    """(eta nodes x burden nodes, betas) b(eta + beta h) - b(eta) - b'(eta) beta h for one carrier."""
+    """(betas, eta nodes x burden nodes) b(eta + beta h) - b(eta) - b'(eta) beta h for one carrier."""
     assert block.lattice is not None
     kept = block.cache.get((_cost_table, trait))
     if kept is None or kept[0] != reach:
@@ -150,7 +150,7 @@ def _cost_table(block: TraitBlock, trait: int, reach: float) -> Array:
         shift = _BETAS[:, None, None] * _BURDEN_NODES * reach
         b, mean = block.lattice.cumulants(eta, trait, 1)
         cost = block.lattice.cumulants(eta + shift, trait, 0)[0] - b - mean * shift
-        kept = block.cache[_cost_table, trait] = reach, cost.reshape(len(_BETAS), -1).T.astype(np.float32, order="C")
+        kept = block.cache[_cost_table, trait] = reach, cost.reshape(len(_BETAS), -1).astype(np.float32)
     return kept[1]
 
 
