@@ -8,11 +8,15 @@ from pathlib import Path
 import hail as hl
 import pandas as pd
 
-from . import files_and_plots, fits, scans
+from . import files_and_plots, fits, scans, shapes
+from .measure import start_hail
 
-ON_ARRAYS = ("bayesrvat_authors", "bf_authors", "methods", "further_traits", "devices")
-THROUGH_HAIL = ("one_more_gene", "one_more_trait", "two_cores", "worker_memory", "shapes", "exome")
-NAMES = (*ON_ARRAYS, *THROUGH_HAIL, "files_and_plots")
+ON_ARRAYS = (fits.bayesrvat_authors, fits.bf_authors, fits.methods, fits.further_traits, fits.devices)
+THROUGH_HAIL = (
+    *(scans.one_more_gene, scans.one_more_trait, scans.two_cores, scans.worker_memory, scans.exome),
+    *(shapes.shapes, files_and_plots.files_and_plots),
+)
+NAMES = [benchmark.__name__ for benchmark in (*ON_ARRAYS, *THROUGH_HAIL, files_and_plots.cold_commands)]
 
 
 def show(benchmark, options):
@@ -37,16 +41,15 @@ def main():
         parser.error(f"unknown benchmarks: {sorted(unknown)}")
     logging.getLogger("hail_bayesrvat").setLevel(logging.ERROR)
 
-    for name in filter(ON_ARRAYS.__contains__, names):
-        show(getattr(fits, name), options)
-    if set(names) & set(THROUGH_HAIL):
+    for benchmark in (*ON_ARRAYS, files_and_plots.cold_commands):
+        if benchmark.__name__ in names:
+            show(benchmark, options)
+    if chosen := [benchmark for benchmark in THROUGH_HAIL if benchmark.__name__ in names]:
         with tempfile.TemporaryDirectory() as folder:
-            scans.start_hail(folder, options.cores)
-            for name in filter(THROUGH_HAIL.__contains__, names):
-                show(getattr(scans, name), options)
+            start_hail(folder, options.cores)
+            for benchmark in chosen:
+                show(benchmark, options)
             hl.stop()
-    if "files_and_plots" in names:
-        files_and_plots.main()
 
 
 if __name__ == "__main__":

@@ -1,87 +1,21 @@
 """gene_test from end to end. "The floor" is Hail's own read of the same entries."""
 
+import multiprocessing
 import os
-import threading
 import time
-from contextlib import contextmanager, suppress
-from types import SimpleNamespace
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 
 import hail as hl
-import numpy as np
 import psutil
 
-from hail_bayesrvat import burden_scores, gene_test, simulate, sparsify
-from hail_bayesrvat.methods import METHODS
+from hail_bayesrvat import ArrayTest, gene_test, simulate, sparsify
+from hail_bayesrvat.query.axes import rows_of
 
-from .fits import PAPER
+from .fits import PAPER, milliseconds, traits
+from .measure import cpu_of, measured, processes
 
 USUAL = {"mean_variants": 230, "n_scores": 21, "n_pcs": 22}
-# Spark ends idle workers, and their time must not leave the total with them.
-_CPU_SEEN = {}
-
-
-def start_hail(folder, cores):
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    settings = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.driver.memory": "8g"}
-    settings["spark.driver.extraJavaOptions"] = "-XX:-UseDynamicNumberOfCompilerThreads"
-    hl.init(
-        backend="spark",
-        master=f"local[{cores}]",
-        quiet=True,
-        log=f"{folder}/hail.log",
-        tmp_dir=folder,
-        global_seed=0,
-        spark_conf=settings,
-    )
-
-
-def _processes():
-    return [psutil.Process(), *psutil.Process().children(recursive=True)]
-
-
-def _cpu_seconds():
-    """Of Python, Java and the workers, less Java's compiler threads: their work is not for a gene, and it dies away."""
-    for process in _processes():
-        with suppress(psutil.Error):
-            _CPU_SEEN[process.pid, 0] = sum(process.cpu_times()[:2])
-            for thread in process.threads() if process.name() == "java" else ():
-                with suppress(OSError), open(f"/proc/{process.pid}/task/{thread.id}/comm") as name:
-                    if "Compiler" in name.read():
-                        _CPU_SEEN[process.pid, thread.id] = -thread.user_time - thread.system_time
-    return sum(_CPU_SEEN.values())
-
-
-@contextmanager
-def measured(watch_memory=False):
-    """Gives `cpu` and `wall` in seconds and, if asked, peak GB: `memory` in all, and `worker` private to one worker."""
-    found, done = SimpleNamespace(memory=0, worker=0), threading.Event()
-
-    def watch():
-        while watch_memory and not done.wait(1):
-            total = 0.0
-            for process in _processes():
-                with suppress(psutil.Error):
-                    usage = process.memory_full_info()
-                    total += usage.pss / 1e9
-                    if "pyspark.daemon" in " ".join(process.cmdline()):
-                        found.worker = max(found.worker, usage.uss / 1e9)
-            found.memory = max(found.memory, total)
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    cpu, wall = _cpu_seconds(), time.monotonic()
-    try:
-        yield found
-    finally:
-        found.cpu, found.wall = _cpu_seconds() - cpu, time.monotonic() - wall
-        done.set()
-        watcher.join()
-
-
-def cpu_of(work, *arguments, **options):
-    with measured() as cost:
-        work(*arguments, **options)
-    return cost.cpu
 
 
 def stored(mt, n_traits=1, *, share_of_cases=None, missing=0.0):
@@ -101,7 +35,8 @@ def scan(mt, n_traits=1, call=gene_test, **options):
 
 def first_genes(mt, count):
     """Through the index, so that the rest is not read."""
-    last = mt.aggregate_rows(hl.agg.filter(mt.gene_id == f"GENE{count:05}", hl.agg.max(mt.locus.global_position())))
+    rows = rows_of(mt)
+    last = rows.aggregate(hl.agg.filter(rows.gene_id == f"GENE{count:05}", hl.agg.max(rows.locus.global_position())))
     end = hl.eval(hl.locus_from_global_position(last, "GRCh38"))
     return hl.filter_intervals(mt, [hl.Interval(hl.Locus("chr1", 1, "GRCh38"), end, includes_end=True)])
 
@@ -122,6 +57,7 @@ def one_more_gene(options):
     found["default methods, from kept carriers"] = slope(scan, kept, kept_many)
     found["the same, details_below=1e-4"] = slope(lambda mt: scan(mt, details_below=1e-4), kept, kept_many)
     found["default methods, from entries"] = slope(scan, entries, many)
+    found["bayesrvat, from entries"] = slope(lambda mt: scan(mt, methods="bayesrvat"), entries, many)
     found["sparsify and write"] = slope(lambda mt: sparsify(mt.GT).write(hl.utils.new_temp_file()), entries, many)
     found["skat, from entries"] = slope(lambda mt: scan(mt, methods="skat"), entries, many)
     two = first_genes(entries, 2)
@@ -133,7 +69,7 @@ def one_more_gene(options):
 
 def one_more_trait(options):
     """BayesRVAT at 100,000 people, with 10% missing and details_below=1e-4."""
-    found, few, many = {}, 10, 210
+    found, few, many = {}, 10, 610
     for kind, share, count in (("quantitative", None, 1000), ("binary", 0.05, 200)):
         mt = stored(
             simulate.cohort(100_000, many, **USUAL, kept=True, seed=options.seed),
@@ -144,9 +80,9 @@ def one_more_trait(options):
         small, settings = first_genes(mt, few), {"methods": "bayesrvat", "details_below": 1e-4}
         scan(mt, **settings)
         cost = {
-            (genes, traits): cpu_of(scan, part, traits, **settings)
+            (genes, n_traits): cpu_of(scan, part, n_traits, **settings)
             for genes, part in ((few, small), (many, mt))
-            for traits in (1, count)
+            for n_traits in (1, count)
         }
         with_few, with_many = (cost[genes, count] - cost[genes, 1] for genes in (few, many))
         each = (with_many - with_few) / (many - few) / (count - 1)
@@ -157,23 +93,36 @@ def one_more_trait(options):
     return found
 
 
+def _fit_genes(seed):
+    cohort = simulate.Cohort(100_000, **USUAL, seed=seed)
+    test, genes = ArrayTest(dict(traits(cohort, 2)), cohort.covariates), [cohort.gene(i) for i in range(300)]
+    start = time.monotonic()
+    milliseconds(test, genes, ("bayesrvat", "bf"), repeats=2)
+    return time.monotonic() - start
+
+
 def two_cores(options):
-    """Wall seconds for 1,200 genes from kept carriers, with Spark and all its processes held to one core or two."""
+    """Wall seconds for 2,400 genes from kept carriers, with Spark and all its processes held to one core or two."""
     found, cores = {}, psutil.Process().cpu_affinity()
-    for name, sizes in (("usual genes", {}), ("with one of 30,000 variants", {1000: 30_000})):
-        mt = stored(simulate.cohort(100_000, 1200, **USUAL, gene_sizes=sizes, kept=True, seed=options.seed), 2)
-        scan(mt, 2)
-        times = []
-        for allowed in (cores[:1], cores[:2], cores):
-            for thread in (thread for process in _processes() for thread in process.threads()):
-                with suppress(OSError):
-                    os.sched_setaffinity(thread.id, allowed)
-            if len(times) < 2:
-                with measured() as cost:
-                    scan(mt, 2)
-                times.append(cost.wall)
-        found[name] = {"one core": times[0], "two cores": times[1], "ratio": times[0] / times[1]}
-    return found
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        in_turn = sum(pool.submit(_fit_genes, options.seed).result() for _ in range(2))
+        found["the machine's limit: two plain processes"] = in_turn, max(pool.map(_fit_genes, [options.seed] * 2))
+
+    def wall_on(allowed, mt):
+        for thread in (thread for process in processes() for thread in process.threads()):
+            with suppress(OSError):
+                os.sched_setaffinity(thread.id, allowed)
+        with measured() as cost:
+            scan(mt, 2)
+        return cost.wall
+
+    for name, sizes in (("usual genes", {}), ("with one of 30,000 variants", {2000: 30_000})):
+        mt = simulate.cohort(100_000, 2400, **USUAL, gene_sizes=sizes, kept=True, seed=options.seed)
+        mt = mt.annotate_cols(y=hl.range(2).map(lambda _: hl.rand_norm()))
+        scan(first_genes(mt, 300), 2)
+        found[name] = wall_on(cores[:1], mt), wall_on(cores[:2], mt)
+    wall_on(cores, first_genes(mt, 1))
+    return {name: {"one core": one, "two cores": two, "ratio": one / two} for name, (one, two) in found.items()}
 
 
 def worker_memory(options):
@@ -187,58 +136,14 @@ def worker_memory(options):
 
 
 def exome(options):
-    """The paper's study: 329,087 people, 16,458 genes, 25 annotations and 12 traits, with BayesRVAT."""
+    """The paper's study: 329,087 people, 16,458 genes, 25 annotations and 12 traits."""
     mt = simulate.cohort(n_genes=16_458, **PAPER, kept=True, seed=options.seed)
-    mt = mt.annotate_cols(y=hl.range(12).map(lambda _: hl.rand_norm()))
-    with measured(watch_memory=True) as cost:
-        results = scan(mt, 12, methods="bayesrvat", details_below=1e-4)
-    summary = hl.struct(
-        tests=hl.agg.count_where(results.status == "ok"), below_1e_3=hl.agg.count_where(results.p_value < 1e-3)
-    )
-    return {"variants": mt.count_rows(), **results.aggregate(summary), **vars(cost)}
-
-
-def shapes(options):
-    """Wall seconds of a warm call, on shapes that nothing was tuned on, at one size and at ten times that."""
-
-    def entries(count, **changes):
-        return stored(simulate.cohort(20_000, count, seed=options.seed, **{"mean_variants": 100, **changes}))
-
-    def rewritten(mt, x):
-        return mt.select_entries(GT=x(mt)).checkpoint(hl.utils.new_temp_file())
-
-    cases = {
-        "one gene": (lambda size: entries(size), {}),
-        "500 tiny genes": (lambda size: entries(500 * size, mean_variants=2), {}),
-        "one gene of 3,000 variants": (lambda size: entries(1, gene_sizes={1: 3000 * size}), {}),
-        "20 genes, max_af=0.01": (lambda size: entries(20 * size, max_af=0.01), {"max_af": 0.01}),
-        "20 genes, 100 covariates": (lambda size: entries(20 * size, n_pcs=97), {}),
-        "20 genes, 10% missing calls": (
-            lambda size: rewritten(
-                entries(20 * size),
-                lambda mt: hl.or_missing((mt.locus.position * 7 + hl.int32(mt.age * 1e4)) % 10 > 0, mt.GT),
-            ),
-            {},
-        ),
-        "20 genes, dosages": (
-            lambda size: rewritten(entries(20 * size), lambda mt: 0.01 + 0.95 * mt.GT.n_alt_alleles() * mt.age / 70),
-            {},
-        ),
-        "20 genes, every method, 1:20": (
-            lambda size: stored(entries(20 * size), share_of_cases=0.05),
-            {"methods": list(METHODS)},
-        ),
-        "2 genes, leave_one_out": (lambda size: entries(2 * size), {"leave_one_out": True}),
-        "2 genes, burden_scores": (lambda size: entries(2 * size), {"call": burden_scores}),
-    }
-    warm, found = entries(1), {}
-    for _ in range(4):
-        scan(warm)
-    for name, (make, settings) in cases.items():
-        found[name] = {}
-        for size in (1, 10):
-            mt = make(size)
-            with measured() as cost:
-                scan(mt, **settings)
-            found[name][f"x{size}"] = np.round(cost.wall, 1)
+    mt, found = mt.annotate_cols(y=hl.range(12).map(lambda _: hl.rand_norm())), {}
+    for name, methods in (("bayesrvat", "bayesrvat"), ("default methods", ("bayesrvat", "bf"))):
+        with measured(watch_memory=True) as cost:
+            results = scan(mt, 12, methods=methods, details_below=1e-4)
+        summary = hl.struct(
+            tests=hl.agg.count_where(results.status == "ok"), below_1e_3=hl.agg.count_where(results.p_value < 1e-3)
+        )
+        found[name] = {"variants": mt.count_rows(), **results.aggregate(summary), **vars(cost)}
     return found

@@ -1,6 +1,8 @@
 """Data between the driver and Hail, in bulk. A literal of millions of values would be compiled into the query."""
 
+import json
 from collections.abc import Sequence
+from typing import Any
 
 import hail as hl
 import pandas as pd
@@ -22,6 +24,11 @@ def to_pandas(table: hl.Table) -> pd.DataFrame:
     """A table of strings and numbers, collected through Arrow. A missing number is NaN."""
     with Workspace() as workspace:
         return collect(workspace.store(table))
+
+
+def distinct(table: hl.Table, value: Any) -> list[Any]:
+    """The values that a row expression takes, as JSON reads them. Hail's own decoding is many times slower."""
+    return json.loads(table.aggregate(hl.json(hl.agg.collect_as_set(value))))
 
 
 def checkpoint(table: hl.Table) -> hl.Table:

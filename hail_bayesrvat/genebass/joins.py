@@ -5,6 +5,8 @@ from typing import Any
 import hail as hl
 
 from ..formats.matching import MIN_MATCH, report_match, side_of
+from ..formats.transfer import distinct
+from ..query.axes import rows_of
 from .grouping import unversioned
 
 
@@ -18,18 +20,22 @@ def join(
             "Convert the results with to_matrix_table or to_all_of_us"
         )
     # A symbol changes between releases of the annotation; the id does not.
-    ours = _with_symbols_of(published, ours).checkpoint(hl.utils.new_temp_file("ours", "mt"))
-    for items, tables in (
-        ("genes and groups", (published.rows(), ours.rows())),
-        ("traits", (published.cols(), ours.cols())),
+    their_rows = rows_of(published)
+    ours = _with_symbols_of(their_rows, ours).checkpoint(hl.utils.new_temp_file("ours", "mt"))
+    for items, theirs, own in (
+        ("genes and groups", their_rows, ours.rows()),
+        ("traits", published.cols(), ours.cols()),
     ):
-        theirs, own = ({", ".join(map(str, key.values())) for key in table.key.collect()} for table in tables)
-        _report(items, "the published table", theirs, own, min_match)
+        _report(items, "the published table", _keys(theirs), _keys(own), min_match)
     return published.annotate_entries(**{name: ours[published.row_key, published.col_key]})
 
 
-def _with_symbols_of(published: hl.MatrixTable, ours: hl.MatrixTable) -> hl.MatrixTable:
-    symbols = dict(published.aggregate_rows(hl.agg.collect_as_set((published.gene_id, published.gene_symbol))))
+def _keys(table: hl.Table) -> set[str]:
+    return set(distinct(table, hl.delimit([hl.str(part) for part in table.key.values()], ", ")))
+
+
+def _with_symbols_of(rows: hl.Table, ours: hl.MatrixTable) -> hl.MatrixTable:
+    symbols = dict(distinct(rows, hl.array([rows.gene_id, rows.gene_symbol])))
     symbol = hl.literal(symbols, "dict<str, str>").get(ours.gene_id, ours.gene_symbol)
     return ours.key_rows_by(**{name: symbol if name == "gene_symbol" else ours[name] for name in ours.row_key})
 
@@ -47,7 +53,7 @@ def annotate_constraint(results: hl.Table, constraint: hl.Table, *, min_match: f
     by_gene = table.group_by(_gene=unversioned(table.gene_id)).aggregate(best=hl.agg.take(table.row, 1, order)[0])
 
     def ids(of: Any) -> set[str]:
-        return set(of.aggregate(hl.agg.collect_as_set(unversioned(of.gene_id)))) - {None}
+        return set(distinct(of, unversioned(of.gene_id))) - {None}
 
     _report("genes", "the constraint table", ids(table), ids(results), min_match)
     return results.annotate(constraint=by_gene[unversioned(results.gene_id)].best)

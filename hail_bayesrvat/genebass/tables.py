@@ -1,9 +1,11 @@
 """A result table under the keys of Genebass and All of Us."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import hail as hl
 
+from ..formats.transfer import distinct
 from ..formats.tsv import variant_rows
 from .grouping import unversioned
 
@@ -68,8 +70,10 @@ def _unkeyed(results: hl.Table) -> hl.Table:
             f"The results must have the key {', '.join(ROW_KEY)}, phenotype, not {', '.join(results.key)}: "
             "test the `group` field that genebass.groups adds"
         )
-    ids = results.aggregate(hl.agg.group_by(unversioned(results.gene_id), hl.agg.collect_as_set(results.gene_id)))
-    if clash := next((sorted(versions) for versions in ids.values() if len(versions) > 1), None):
+    versions = defaultdict(list)
+    for plain, given in distinct(results, hl.array([unversioned(results.gene_id), results.gene_id])):
+        versions[plain].append(given)
+    if clash := next((sorted(ids) for ids in versions.values() if len(ids) > 1), None):
         raise ValueError(f"The results have several versions of one gene: {', '.join(clash)}")
     table = results.key_by()
     return table.annotate(gene_id=unversioned(table.gene_id))
