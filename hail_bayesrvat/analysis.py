@@ -102,7 +102,7 @@ class Analysis:
                 change[data.gene.af[carried].argmax()] = np.inf
                 refitted = carried[np.argsort(-change)[:_REFITTED_VARIANTS]]
             for variant in refitted.tolist():
-                column[variant] = method.fit(replace(data, gene=data.gene.without(variant)), self.seed).log_p[0]
+                column[variant] = method.log_p(replace(data, gene=data.gene.without(variant)), self.seed)[0]
         return _combine(list(np.minimum(columns, 0)))
 
 

@@ -60,6 +60,10 @@ class Method(ABC):
     def fit(self, data: CarrierData, seed: int) -> Fit:
         """Test one gene against each trait. Every trait has at least one carrier."""
 
+    def log_p(self, data: CarrierData, seed: int) -> Array:
+        """That of `fit`, for a method that can give it sooner alone."""
+        return self.fit(data, seed).log_p
+
 
 def require(condition: bool, message: str) -> None:
     if not condition:

@@ -64,7 +64,7 @@ def assert_as_from_arrays(results, made, traits, dosages):
     assert "nan" not in repr(list(rows.values()))
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", [slow(routes.entries), routes.kept, routes.vds, routes.command_line])
 def test_awkward_input_gives_the_result_of_the_clean_arrays(route, matrix, made, traits, tmp_path):
     results = route(matrix, tmp_path, traits=list(traits), covariates=["one", *routes.COVARIATES, "months"])
     assert_as_from_arrays(results, made, traits, made.dosages)

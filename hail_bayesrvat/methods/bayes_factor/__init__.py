@@ -86,6 +86,9 @@ class BayesFactor(Method):
         fields = {"log10_bf": log_bf / np.log(10), "log10_bf_selected": selected_log_bf / np.log(10)}
         return Fit(log_p, {**fields, "n_selected": n_selected}, details)
 
+    def log_p(self, data: CarrierData, seed: int) -> Array:
+        return Selection(self, data).log_p()
+
 
 class Selection:
     """One gene's variable selection for several traits, under each sign of the prior effect."""
