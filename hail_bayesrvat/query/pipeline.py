@@ -56,7 +56,7 @@ def run(inputs: Inputs, analysis: Analysis, options: Options, kind: type[Output]
         recorded = result_globals(study, settings_of(inputs, analysis, options), models.left_out, scan.left_out)
         with progress("Testing genes"):
             output.review(rows)
-            return workspace.checkpoint(output.nest(hl.Table.from_spark(rows)).select_globals(**recorded))
+            return workspace.checkpoint(output.nest(workspace.from_spark(rows)).select_globals(**recorded))
 
 
 def _check(inputs: Inputs, analysis: Analysis, options: Options, kind: type[Output]) -> None:

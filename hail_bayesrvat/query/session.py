@@ -14,6 +14,7 @@ import hail as hl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from hail.ir.table_ir import JavaTable
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 
@@ -42,6 +43,22 @@ def collect(frame: DataFrame) -> pd.DataFrame:
         return frame.toPandas()
     finally:
         settings.set(_ARROW_SWITCH, before)
+
+
+class _ReleasedTable(JavaTable):
+    """Hail frees a table from Spark in `__del__`, with a call to Java.
+
+    The garbage collector may run that in the middle of another call, and the two then get each other's answers.
+    """
+
+    @classmethod
+    def release(cls, source: JavaTable) -> None:
+        with suppress(Exception):
+            source.__del__()
+        source.__class__ = cls
+
+    def __del__(self) -> None:
+        pass
 
 
 class Workspace(ExitStack):
@@ -99,7 +116,13 @@ class Workspace(ExitStack):
                 writer.write_batch(batch)
         shared = self._temporary_path()
         hl.current_backend().fs.copy(local.as_uri(), shared)
-        return hl.Table.from_spark(spark().read.parquet(shared))
+        return self.from_spark(spark().read.parquet(shared))
+
+    def from_spark(self, frame: DataFrame) -> hl.Table:
+        """A table that can be read until the call ends."""
+        table = hl.Table.from_spark(frame)
+        self.callback(_ReleasedTable.release, table._tir)
+        return table
 
     def _temporary_path(self) -> str:
         path = hl.utils.new_temp_file("bayesrvat", "parquet")

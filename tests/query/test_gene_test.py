@@ -1,3 +1,4 @@
+import gc
 import json
 import logging
 import math
@@ -9,6 +10,7 @@ from pathlib import Path
 import hail as hl
 import numpy as np
 import pytest
+from hail.ir.table_ir import JavaTable
 
 from hail_bayesrvat import ArrayTest, BayesRVAT, burden_scores, gene_test
 from hail_bayesrvat.methods import METHODS
@@ -163,11 +165,17 @@ def test_burden_scores_average_to_the_gene_table(made, baseline):
 
 
 @pytest.mark.timeout(120)
-def test_one_partition_does_not_hang_and_leaves_only_its_result(made):
+def test_one_partition_does_not_hang_and_leaves_only_its_result(made, monkeypatch):
     """Python reading a frame straight from Hail never ends."""
     mt, folder = made.matrix.naive_coalesce(1), Path(hl.tmp_dir().removeprefix("file://"))
     before = set(folder.glob("bayesrvat*"))
-    assert gene_test(mt.gene_id, mt.ldl, mt.GT, methods="burden", max_af=0.02).count() == 5
+    released, release = [], JavaTable.__del__
+    monkeypatch.setattr(JavaTable, "__del__", lambda table: released.append(release(table)))
+    result = gene_test(mt.gene_id, mt.ldl, mt.GT, methods="burden", max_af=0.02)
+    # The garbage collector, which may run during a call to Java, must be left no call of its own to make.
+    assert len(released) == 1
+    gc.collect()
+    assert (len(released), result.count()) == (1, 5)
     assert [path.suffix for path in set(folder.glob("bayesrvat*")) - before] == [".ht"]
     assert not hl.spark_context()._jsc.getPersistentRDDs()
 

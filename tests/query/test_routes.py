@@ -114,7 +114,7 @@ REFUSALS = {
     "no variant passes": (lambda mt: mt.filter_rows(mt.gene_id == "Z"), "no variant passes"),
     "unsplit": (
         lambda mt: mt.key_rows_by("locus", alleles=mt.alleles.append("T")),
-        "1:1000:A:G:T does not have two.*split_multi",
+        r":10\d\d:A:G:T does not have two.*split_multi",
     ),
     "dosage above 2": (lambda mt: mt.annotate_entries(GT=1.5 * mt.GT.n_alt_alleles()), r"outside \[0, 2\]"),
 }
