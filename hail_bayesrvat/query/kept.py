@@ -74,7 +74,7 @@ def sparsify(x: Any, max_af: float = 0.01, *, always_keep: Sequence[str] = ()) -
     table = table.annotate(**{CARRIERS: stamped(hl.bind(thinned, found), cohort, n_samples, max_af)})
     # Scanning now gives plain refusals, and spares every later use of the result a scan of its own.
     with Workspace() as workspace, progress("Reading genotypes"):
-        table = workspace.checkpoint(table)
+        table = workspace.checkpoint(table if is_vds else table.drop(ENTRIES))
     if is_vds:
         # Splitting can move a variant. Sorting the carriers, once they are written, spares a second scan.
         table = table.key_by("locus", "alleles")

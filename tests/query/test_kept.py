@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import hail as hl
 import numpy as np
 import pytest
@@ -18,6 +20,14 @@ def test_kept_carriers_give_the_result_of_the_entries(made, kept, baseline):
     result = gene_test(x=kept.carriers, **made.arguments(kept))
     assert result.collect() == baseline.collect()
     assert hl.eval(result.variants_left_out)["too common to keep"] == 1
+
+
+def test_sparsify_stores_no_copy_of_the_genotypes(made):
+    folder = Path(hl.tmp_dir().removeprefix("file://"))
+    before = set(folder.glob("bayesrvat*"))
+    sparsify(made.matrix.GT)
+    (stored,) = set(folder.glob("bayesrvat*")) - before
+    assert list(hl.read_table(str(stored)).row) == [*made.matrix.row, "carriers"]
 
 
 def test_counts_and_frequencies_follow_filtered_and_reordered_samples(made, kept):
