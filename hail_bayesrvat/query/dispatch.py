@@ -50,7 +50,6 @@ class Shipment:
     @classmethod
     def fit(cls, models: NullModels, traits: Iterable[Column], workspace: Workspace) -> "Shipment":
         path = Path(_outbox().name, f"null-models-{uuid.uuid4().hex}")
-
         workspace.callback(_release, path)
         with path.open("wb") as file:
             cohort = Stored.write({"sample_row": models.sample_row, "basis": models.basis.astype(np.float32)}, file)

@@ -83,10 +83,19 @@ class People:
         return [*with_family, key + "_" + key, "0_" + key, key]
 
 
-def _fields(inputs: Inputs) -> dict[str, Any]:
-    matrix, traits = inputs.matrix, [hl.float64(value) for value in inputs.traits.values()]
+def trait_arrays(inputs: Inputs) -> dict[str, Any]:
+    """Column fields that hold the traits, in order."""
+    traits = [hl.float64(value) for value in inputs.traits.values()]
     starts = range(0, len(traits), _TRAITS_IN_AN_ARRAY)
-    fields = {f"traits_{i}": hl.array(traits[start : start + _TRAITS_IN_AN_ARRAY]) for i, start in enumerate(starts)}
+    return {f"traits_{i}": hl.array(traits[start : start + _TRAITS_IN_AN_ARRAY]) for i, start in enumerate(starts)}
+
+
+def trait_at(arrays: hl.StructExpression, index: Any) -> Any:
+    return hl.array(list(arrays.values()))[index // _TRAITS_IN_AN_ARRAY][index % _TRAITS_IN_AN_ARRAY]
+
+
+def _fields(inputs: Inputs) -> dict[str, Any]:
+    matrix, fields = inputs.matrix, trait_arrays(inputs)
     fields |= {f"covariate_{i}": value for i, value in enumerate(inputs.covariates.values())}
     if len(matrix.col_key):
         fields["key"] = hl.delimit([hl.str(part) for part in matrix.col_key.values()], "_")

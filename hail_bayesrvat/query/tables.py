@@ -15,6 +15,7 @@ from ..study import Genes, Study
 from ..worker import BURDEN_SCHEMA, VARIANT_LABELS, score_carriers, test_genes
 from .arguments import Inputs
 from .axes import columns_of
+from .people import trait_arrays, trait_at
 from .review import review_tests
 from .survey import Survey
 
@@ -146,7 +147,7 @@ class CarrierBurdens(Output):
     def nest(self, rows: hl.Table) -> hl.Table:
         matrix, kind = self.inputs.matrix, self.study.method_fields["bayesrvat"]["ais"]
         assert isinstance(kind, Keyed)
-        y = hl.array([hl.float64(value) for value in self.inputs.traits.values()])
+        y = hl.struct(**trait_arrays(self.inputs))
         rows = rows.annotate_globals(_people=columns_of(matrix.select_cols(y=y)))
         person = rows._people[rows["sample"]]
         rows = rows.select(
@@ -156,7 +157,7 @@ class CarrierBurdens(Output):
             burden=rows.burden,
             ais=_keyed(kind, rows.ais),
             consequence=hl.literal(list(CLASSES))[rows.consequence],
-            y=person.y[rows.trait],
+            y=trait_at(person.y, rows.trait),
         )
         return rows.drop("_people").key_by(*self.inputs.gene_fields, "phenotype", *matrix.col_key)
 

@@ -112,6 +112,20 @@ def test_one_gene_and_trait_alone_with_the_stored_scaling(made, baseline):
     assert row.p_value == pytest.approx(whole.p_value, rel=1e-6)
 
 
+@pytest.mark.parametrize("count", [70, pytest.param(1000, marks=pytest.mark.slow)])
+def test_a_trait_among_many_gets_its_own_result(made, baseline, count):
+    mt = made.matrix.filter_rows(made.matrix.gene_id == "C")
+    y = {f"a{i}": hl.or_missing(mt.col_idx % 7 != i % 7, mt.pcs[0] * mt.pcs[1] + i) for i in range(count)}
+    arguments = made.arguments(mt, y={**y, "ldl": mt.ldl, "t2d": mt.t2d}, score_scaling=baseline.score_scaling)
+    rows, expected = by_key(gene_test(x=mt.GT, **arguments, details_below=0)), by_key(baseline)
+    for key in (("C", "ldl"), ("C", "t2d")):
+        assert rows[key].neg_log10_p == pytest.approx(expected[key].neg_log10_p, rel=1e-5)
+    scores = burden_scores(x=mt.GT, **arguments)
+    people = scores.filter(scores.phenotype == "ldl").collect()
+    assert [person.y for person in people] == made.people.set_index("s").ldl[[p.s for p in people]].tolist()
+    assert len(people) == expected["C", "ldl"].n_carriers
+
+
 def test_every_method_weights_and_leaving_one_out(made, baseline):
     mt = made.matrix
     options = {"methods": list(METHODS), "leave_one_out": True}
