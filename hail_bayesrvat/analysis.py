@@ -102,7 +102,9 @@ class Analysis:
                 change[data.gene.af[carried].argmax()] = np.inf
                 refitted = carried[np.argsort(-change)[:_REFITTED_VARIANTS]]
             for variant in refitted.tolist():
-                column[variant] = method.log_p(replace(data, gene=data.gene.without(variant)), self.seed)[0]
+                rest = data.gene.without(variant)
+                column[variant] = method.log_p(replace(data, gene=rest), self.seed)[0]
+                rest.forget()
         return _combine(list(np.minimum(columns, 0)))
 
 

@@ -96,5 +96,5 @@ class Study:
                             pending.extend(columns[:, None])
                         else:
                             results.status[rows[columns]] = f"failed: {str(error) or type(error).__name__}"
-            gene.cache.clear()  # it refers back to the gene, so it would wait for the garbage collector
+            gene.forget()
         return results.to_arrow()

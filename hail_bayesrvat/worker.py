@@ -112,3 +112,4 @@ def score_carriers(study: Study, genes: Genes) -> Iterator[pa.RecordBatch]:
                 columns += [sample_of_row[patterns.people[people]], severest[pattern], burden[pattern]]
                 scores = pa.FixedSizeListArray.from_arrays(ais[pattern].ravel(), ais.shape[1])
                 yield pa.record_batch([*columns, scores], BURDEN_SCHEMA.names).cast(BURDEN_SCHEMA)
+        gene.forget()

@@ -73,7 +73,7 @@ def _exact_tail(data: CarrierData, weights: Array) -> Array:
     if not len(units.variant):
         return np.zeros(data.n_traits)
     expected = units.total(data.cumulants[1]).ravel() * data.block.lattice.top
-    weight = np.tile(weights[units.variant] / max(weights.max(), 1e-300), data.n_traits)
+    weight = np.repeat(weights[units.variant] / max(weights.max(), 1e-300), data.n_traits)
     return unit_sum_tail(data, units, lambda term, total: (weight[term] * (total - expected[term])) ** 2)
 
 

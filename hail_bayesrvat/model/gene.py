@@ -103,6 +103,10 @@ class Gene:
         """(variants,) 1 for pLoF, and up to 0.75 by the scores for the rest."""
         return np.where(False if self.consequence is None else self.consequence == 0, 1, 0.75 * self.harm)
 
+    def forget(self) -> None:
+        """Free the methods' work now. It refers back to the gene, so it would wait for the garbage collector."""
+        self.cache.clear()
+
     def without(self, variant: int) -> "Gene":
         """The gene less one variant."""
         entries = self.variant != variant

@@ -1,7 +1,7 @@
 """The null distribution of a trait summed over disjoint sets of carriers, and the tail of a statistic of those sums."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..model.carriers import CarrierData
 from ..model.types import Array
 from .convolution import Atoms, sum_tail
 
-# The statistic's terms, given their numbers (trait * units + unit) and the sums at which to take them.
+# The statistic's terms, given their numbers (unit * traits + trait) and the sums at which to take them.
 Terms = Callable[[Array, Array], Array]
 
 _NEGLIGIBLE = 1e-14
@@ -33,44 +33,52 @@ class Units:
         return sparse.csr_array((np.ones(len(self.person)), np.arange(len(self.person)), self.starts))
 
     def total(self, values: Array, power: int = 1) -> Array:
-        """(traits, units) sums of copies ** power times the values (carriers, traits)."""
-        return (self.matrix @ (values[self.person] * self.copies[:, None] ** power)).T
+        """(units, traits) sums of copies ** power times the values (carriers, traits)."""
+        return self.matrix @ (values[self.person] * self.copies[:, None] ** power)
 
 
-def unit_sum_tail(data: CarrierData, units: Units, terms: Terms, less: float = 0.0) -> Array:
+def unit_sum_tail(data: CarrierData, units: Units, terms: Terms, less: float = 0.0, *, alike: bool = False) -> Array:
     """(traits,) log Pr(the terms add up to at least what they do, less `less`).
 
     A unit's sum is of residuals for a linear trait, and of levels (cases, if binary) for a lattice trait.
+    `alike` says that a unit's term has one distribution in all linear traits where its sum has one variance.
     """
-    n_units, linear = len(units.variant), data.block.lattice is None
+    linear = data.block.lattice is None
     sums = units.total(data.residual if linear else data.level)
-    observed = terms(np.arange(sums.size), sums.ravel()).reshape(sums.shape) - less / n_units
+    numbers = np.arange(sums.size).reshape(sums.shape)
+    observed = terms(numbers.ravel(), sums.ravel()).reshape(sums.shape) - less / len(sums)
+    variance = units.total(data.variance, 2)
 
-    def atoms(trait: int | None = None) -> Atoms:
-        part = data if trait is None else data.only([trait])
-        if linear:
-            term, total, log_probability = _normal_atoms(part, units, None if trait is None else sums[trait])
-        else:
-            term, total, log_probability = (_lattice_atoms if trait is None else _all_lattice_atoms)(part, units)
-        return Atoms(term, terms(term + (trait or 0) * n_units, total), log_probability)
+    def values(of_sums: Atoms, which: Array) -> Atoms:
+        return replace(of_sums, value=terms(which[of_sums.term], of_sums.value))
 
-    return sum_tail(atoms(), observed, atoms, continuous=linear)
+    def deep_atoms(trait: int) -> Atoms:
+        if not linear:
+            return values(_all_lattice_atoms(data.only([trait]), units), numbers[:, trait])
+        reach = 10 + np.sqrt(np.maximum(sums[:, trait] ** 2 / np.maximum(variance[:, trait], 1) - 1, 0).sum())
+        n_atoms = int(np.clip(40_000 // len(sums), 100, 100 * reach))
+        return values(_normal_atoms(variance[:, trait], reach, n_atoms), numbers[:, trait])
+
+    distinct, shared = numbers.ravel(), numbers
+    if linear and alike and data.n_traits > 1:
+        kind = np.arange(len(sums))[:, None] * (variance.max() + 1) + variance
+        _, distinct, shared = np.unique(kind, return_index=True, return_inverse=True)
+    if linear:
+        # Many terms smooth one another's steps, so each needs fewer atoms.
+        near = _normal_atoms(variance.take(distinct), 5.2, max(900 // len(sums), 21))
+    else:
+        near = _lattice_atoms(data, units)
+    return sum_tail(values(near, distinct), shared.reshape(sums.shape), observed, deep_atoms, continuous=linear)
 
 
-def _normal_atoms(data: CarrierData, units: Units, far_sums: Array | None) -> tuple[Array, Array, Array]:
-    sd = np.sqrt(units.total(data.variance, 2)).ravel()
-    # Many terms smooth one another's steps, so each needs fewer atoms.
-    reach, n_atoms = 5.2, max(900 // len(units.variant), 21)
-    if far_sums is not None:
-        z_squared = np.square(far_sums / np.maximum(sd, 1))
-        reach = 10 + np.sqrt(np.maximum(z_squared - 1, 0).sum())
-        n_atoms = int(np.clip(40_000 // len(sd), 100, 100 * reach))
+def _normal_atoms(variance: Array, reach: float, n_atoms: int) -> Atoms:
     z = np.linspace(-reach, reach, n_atoms)
     log_probability = -(z**2) / 2 - np.log(np.exp(-(z**2) / 2).sum())
-    return np.repeat(np.arange(len(sd)), n_atoms), np.outer(sd, z).ravel(), np.tile(log_probability, len(sd))
+    term = np.repeat(np.arange(len(variance)), n_atoms)
+    return Atoms(term, np.outer(np.sqrt(variance), z).ravel(), np.tile(log_probability, len(variance)))
 
 
-def _lattice_atoms(data: CarrierData, units: Units) -> tuple[Array, Array, Array]:
+def _lattice_atoms(data: CarrierData, units: Units) -> Atoms:
     """Exact probabilities, from the product of the carriers' generating functions on a window round the mean."""
     lattice = data.block.lattice
     assert lattice is not None
@@ -80,7 +88,7 @@ def _lattice_atoms(data: CarrierData, units: Units) -> tuple[Array, Array, Array
     reach = 7.5 * np.sqrt(units.total(data.variance, 2)) * lattice.top + 5 * lattice.top + 4
     lowest = np.maximum(mean - reach, 0).astype(int)
     highest = np.minimum(mean + reach, units.total(data.observed) * lattice.top)
-    needed = (highest - lowest).max(axis=0) + 1
+    needed = (highest - lowest).max(axis=1) + 1
     window = 2 ** np.ceil(np.log2(np.maximum(needed, 4))).astype(int)
     entry_window, n_entries = np.repeat(window, np.diff(units.starts)), np.diff(units.starts)
 
@@ -102,15 +110,15 @@ def _lattice_atoms(data: CarrierData, units: Units) -> tuple[Array, Array, Array
             product[whose[first]] *= np.multiply.reduceat(factors, first, axis=0)
         mass = fft.irfft(product, size)
         unit, trait, cell = np.nonzero(mass > _NEGLIGIBLE)
-        start_of_window = lowest[trait, chosen[unit]]
+        start_of_window = lowest[chosen[unit], trait]
         total = start_of_window + (cell - start_of_window) % size
-        found.append((trait * len(window) + chosen[unit], total, np.log(mass[unit, trait, cell])))
+        found.append((chosen[unit] * data.n_traits + trait, total, np.log(mass[unit, trait, cell])))
     term, total, log_probability = (np.concatenate(column) for column in zip(*found, strict=True))
     order = np.argsort(term, kind="stable")
-    return term[order], total[order].astype(float), log_probability[order]
+    return Atoms(term[order], total[order].astype(float), log_probability[order])
 
 
-def _all_lattice_atoms(data: CarrierData, units: Units) -> tuple[Array, Array, Array]:
+def _all_lattice_atoms(data: CarrierData, units: Units) -> Atoms:
     """One trait's atoms over their whole range: exact where the FFT resolves them, else by saddlepoint."""
     lattice = data.block.lattice
     assert lattice is not None
@@ -127,7 +135,7 @@ def _all_lattice_atoms(data: CarrierData, units: Units) -> tuple[Array, Array, A
     exponent = curves[0] - curves[0][:, [len(tilts) // 2]] - tilts * curves[1]
     saddlepoint = exponent - np.log(np.maximum(2 * np.pi * curves[2] * lattice.top**2, 1)) / 2
 
-    n_totals = (units.total(data.observed)[0] * lattice.top).astype(int) + 1
+    n_totals = (units.total(data.observed)[:, 0] * lattice.top).astype(int) + 1
     first = n_totals.cumsum() - n_totals
     term = np.repeat(np.arange(len(n_totals)), n_totals)
     total = np.arange(len(term)) - first[term]
@@ -135,7 +143,7 @@ def _all_lattice_atoms(data: CarrierData, units: Units) -> tuple[Array, Array, A
     knots = np.maximum.accumulate((curves[1] * lattice.top + first[:, None]).ravel())
     resolved = np.log(100 * _NEGLIGIBLE)
     log_probability = np.minimum(np.interp(np.arange(len(term)), knots, saddlepoint.ravel()), resolved)
-    near_term, near_total, near = _lattice_atoms(data, units)
-    exact = near > resolved
-    log_probability[first[near_term[exact]] + near_total[exact].astype(int)] = near[exact]
-    return term, total.astype(float), log_probability
+    near = _lattice_atoms(data, units)
+    exact = near.log_probability > resolved
+    log_probability[first[near.term[exact]] + near.value[exact].astype(int)] = near.log_probability[exact]
+    return Atoms(term, total.astype(float), log_probability)

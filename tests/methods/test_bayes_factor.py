@@ -174,3 +174,18 @@ def test_p_is_the_exact_tail_of_the_bayes_factor(effect):
     # Outcomes whose Bayes factor is within 3% of the observed one may count as ties, which errs on the safe side.
     exact, with_near = (2 * probability[statistic(outcomes) >= statistic(cases) - gap].sum() for gap in (1e-9, 0.03))
     assert 0.97 * exact <= ArrayTest(y).test(genotypes, methods="bf").p_value.iloc[0] <= 1.03 * with_near
+
+
+@pytest.mark.parametrize("prior_effect", [None, np.linspace(-1, 1, 30)])
+def test_traits_that_share_their_terms_keep_their_own_p_values(prior_effect):
+    random = np.random.default_rng(0)
+    genotypes = random.random((3000, 30)) < np.geomspace(3e-4, 0.01, 30)
+    traits = {
+        f"y{i}": np.where(random.random(3000) < 0.2, np.nan, (i + 1) * random.normal(size=3000)) for i in range(20)
+    }
+
+    def p_values(y):
+        found = ArrayTest(y, rank_normalize=False).test(genotypes, methods="bf", prior_effect=prior_effect)
+        return found.p_value.to_numpy()
+
+    assert p_values(traits) == pytest.approx([p_values(y)[0] for y in traits.values()], rel=1e-9)

@@ -164,12 +164,11 @@ class Selection:
 
     @cached_property
     def _unit_sums(self) -> Array:
-        """(statistics, traits, units) under the sign that each trait's data favour."""
-        kept = self.linkage.unit_entries
-        sums = np.array([[(self._units.matrix @ values[kept]).T for values in summands] for summands in self.summands])
-        traits = np.arange(self.data.n_traits)
-        favoured = np.argmax([self._terms(each, self._units.variant, traits[:, None]).sum(axis=1) for each in sums], 0)
-        return sums[favoured, :, traits].transpose(1, 0, 2)
+        """(statistics, units, traits) under the sign that each trait's data favour."""
+        kept, units = self.linkage.unit_entries, self._units
+        sums = np.array([[units.matrix @ values[kept] for values in summands] for summands in self.summands])
+        totals = [self._terms(each, units.variant[:, None], np.arange(self.data.n_traits)).sum(axis=0) for each in sums]
+        return np.where(totals[0] >= totals[-1], sums[0], sums[-1])
 
     def log_p(self, less: float = 0.0) -> Array:
         """The null tail of the gene's Bayes factor (less this much of its log), corrected for choosing the sign."""
@@ -181,17 +180,19 @@ class Selection:
         def terms(term: Array, total: Array) -> Array:
             sums = flat.take(term, axis=1)
             sums[1] = total if lattice is None else total / lattice.top
-            trait, unit = np.divmod(term, len(units.variant))
+            unit, trait = np.divmod(term, self.data.n_traits)
             return self._terms(sums, units.variant[unit], trait)
 
-        log_p = unit_sum_tail(self.data, units, terms, less)
+        # Effects that were given are in each trait's own units. The default ones differ only in sign, and a normal
+        # sum is symmetric.
+        log_p = unit_sum_tail(self.data, units, terms, less, alike=self.data.gene.prior_effect is None)
         return log_p + np.log(2 - np.exp(log_p)) if len(self.effects) == 2 else log_p
 
     def without_each(self) -> Array:
         """(variants,) roughly, log P without each variant: the gene's statistic less the variant's part. One trait."""
         part, units = np.zeros(self.data.gene.n_variants), self._units
         if len(units.variant):
-            terms = self._terms(self._unit_sums[:, 0], units.variant, np.zeros(1, int))
+            terms = self._terms(self._unit_sums[..., 0], units.variant, np.zeros(1, int))
             # Under the null a small term's mean is minus half its square, and that leaves with it.
             part[units.variant] = terms + np.minimum(terms**2, 1) / 2
         knots = np.unique(np.clip([part.min(), 0, part.max() / 4, part.max()], -5, 20))
