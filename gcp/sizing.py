@@ -58,8 +58,9 @@ def report(given: argparse.Namespace) -> str:
         f"The scan takes {given.scan_seconds:g} CPU seconds for a billion entries.",
         f"There are {given.genes:,} genes. One gene and trait takes {given.fit_seconds:g} CPU seconds at "
         f"{given.measured_samples:,} samples, no less in a smaller cohort, and more in proportion in a larger one.",
-        f"The driver takes {given.trait_seconds:g} seconds for each trait's null model at that size, in proportion "
-        f"at others, and the cluster {given.startup_minutes:g} minutes to start. All machines are billed meanwhile.",
+        f"The driver takes {given.trait_seconds:g} seconds to receive a trait and fit its null model at that size, in "
+        f"proportion at others, and the cluster {given.startup_minutes:g} minutes to start. "
+        "All machines are billed meanwhile.",
         f"A vCPU takes {given.slowdown:g} times the measured CPU time, to allow for shared cores, reading from a "
         "bucket, uneven tasks and lost spot workers.",
         f"The master and {FIXED_MACHINES} workers cost ${given.machine_price:g} an hour each, a spot worker "
@@ -91,7 +92,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     for option, kind, default, text in (
         ("--scan-seconds", _positive, None, "CPU seconds of gene_test's scan, for a billion entries"),
         ("--fit-seconds", _positive, None, "CPU seconds for one gene and trait, with all your methods"),
-        ("--trait-seconds", _positive, None, "the driver's seconds for one trait's null model"),
+        ("--trait-seconds", _positive, None, "the driver's seconds to receive and fit one trait"),
         ("--measured-samples", _count, None, "the cohort's size when the last two were measured"),
         ("--genes", _count, 19000, "genes, or groups of variants"),
         ("--hours", _positive, 1, "the time wanted for the scan and the fits"),
