@@ -21,7 +21,8 @@ _CASE_AND_CONTROL = (("true", "false"), ("t", "f"), ("yes", "no"), ("y", "n"), (
 def text_or_null(column: Column, missing: tuple[str, ...] = MISSING) -> pa.ChunkedArray:
     """The column, with null for each spelling of missing."""
     absent = pc.is_in(pc.ascii_lower(column.text), pa.array([spelling.lower() for spelling in missing]))
-    return pc.if_else(absent, None, column.text)
+    # Not if_else on the text: pyarrow 16 garbles a sliced array of strings there.
+    return column.text.filter(pc.if_else(absent, None, True), null_selection_behavior="emit_null")
 
 
 def require_text(column: Column) -> pa.ChunkedArray:
