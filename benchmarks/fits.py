@@ -145,7 +145,7 @@ def methods(options):
         found[kind] = {name: milliseconds(test, genes, name) for name in METHODS}
         for size in (3000, 30_000):
             found[f"{kind}, {size:,} variants"] = {
-                name: milliseconds(test, [cohort.gene(0, size)], name, repeats=1) for name in METHODS
+                name: milliseconds(test, [cohort.gene(0, size)], name) for name in METHODS
             }
     return found
 
