@@ -47,28 +47,32 @@ def unit_sum_tail(data: CarrierData, units: Units, terms: Terms, less: float = 0
     sums = units.total(data.residual if linear else data.level)
     numbers = np.arange(sums.size).reshape(sums.shape)
     observed = terms(numbers.ravel(), sums.ravel()).reshape(sums.shape) - less / len(sums)
-    variance = units.total(data.variance, 2)
 
     def values(of_sums: Atoms, which: Array) -> Atoms:
         return replace(of_sums, value=terms(which[of_sums.term], of_sums.value))
 
-    def deep_atoms(trait: int) -> Atoms:
-        if not linear:
+    if not linear:
+
+        def all_atoms(trait: int) -> Atoms:
             return values(_all_lattice_atoms(data.only([trait]), units), numbers[:, trait])
+
+        near = values(_lattice_atoms(data, units), numbers.ravel())
+        return sum_tail(near, numbers, observed, all_atoms, continuous=False)
+
+    variance = units.total(data.variance, 2)
+
+    def far_atoms(trait: int) -> Atoms:
         reach = 10 + np.sqrt(np.maximum(sums[:, trait] ** 2 / np.maximum(variance[:, trait], 1) - 1, 0).sum())
         n_atoms = int(np.clip(40_000 // len(sums), 100, 100 * reach))
         return values(_normal_atoms(variance[:, trait], reach, n_atoms), numbers[:, trait])
 
     distinct, shared = numbers.ravel(), numbers
-    if linear and alike and data.n_traits > 1:
+    if alike and data.n_traits > 1:
         kind = np.arange(len(sums))[:, None] * (variance.max() + 1) + variance
         _, distinct, shared = np.unique(kind, return_index=True, return_inverse=True)
-    if linear:
-        # Many terms smooth one another's steps, so each needs fewer atoms.
-        near = _normal_atoms(variance.take(distinct), 5.2, max(900 // len(sums), 21))
-    else:
-        near = _lattice_atoms(data, units)
-    return sum_tail(values(near, distinct), shared.reshape(sums.shape), observed, deep_atoms, continuous=linear)
+    # Many terms smooth one another's steps, so each needs fewer atoms.
+    near = values(_normal_atoms(variance.take(distinct), 5.2, max(900 // len(sums), 21)), distinct)
+    return sum_tail(near, shared.reshape(sums.shape), observed, far_atoms, continuous=True)
 
 
 def _normal_atoms(variance: Array, reach: float, n_atoms: int) -> Atoms:
