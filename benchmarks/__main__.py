@@ -11,9 +11,9 @@ import pandas as pd
 from . import files_and_plots, fits, scans, shapes
 from .measure import start_hail
 
-ON_ARRAYS = (fits.bayesrvat_authors, fits.bf_authors, fits.methods, fits.further_traits, fits.devices)
+ON_ARRAYS = (fits.bayesrvat_authors, fits.bf_authors, fits.methods, fits.further_traits, fits.arrays, fits.devices)
 THROUGH_HAIL = (
-    *(scans.one_more_gene, scans.one_more_trait, scans.two_cores, scans.worker_memory, scans.exome),
+    *(scans.one_more_gene, scans.paper_gene, scans.one_more_trait, scans.two_cores, scans.worker_memory, scans.exome),
     *(shapes.shapes, files_and_plots.files_and_plots),
 )
 NAMES = [benchmark.__name__ for benchmark in (*ON_ARRAYS, *THROUGH_HAIL, files_and_plots.cold_commands)]

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from hail_bayesrvat import ArrayTest, BayesRVAT
+from hail_bayesrvat import ArrayTest, BayesRVAT, fit_gene
 from hail_bayesrvat.analysis import Analysis
 from hail_bayesrvat.methods import METHODS, choose_methods
 from hail_bayesrvat.model.consequence import CLASSES
@@ -162,6 +163,24 @@ def further_traits(options):
         for name, chosen in (("bayesrvat", "bayesrvat"), ("default", ("bayesrvat", "bf"))):
             found[kind][f"{name}, a gene and trait"] = milliseconds(test, genes, chosen, 1e-4, repeats=2) / 128
     return found
+
+
+def arrays(options):
+    """Wall ms of the calls that need no Hail, for a gene of 350 variants and the default methods."""
+
+    def costs(cohort):
+        (_, y), gene = next(traits(cohort, 1)), cohort.gene(0, 350)
+        test = ArrayTest(y, cohort.covariates)
+        calls = {
+            "ArrayTest": lambda: ArrayTest(y, cohort.covariates),
+            "ArrayTest.test": lambda: test.test(gene.genotypes, gene.consequence, gene.scores),
+            "fit_gene": lambda: fit_gene(gene.genotypes, y, cohort.covariates, gene.consequence, gene.scores),
+        }
+        return {name: 1000 * min(timeit.repeat(call, number=1, repeat=3)) for name, call in calls.items()}
+
+    return {
+        f"{n:,} people": costs(Cohort(**PAPER | {"n_samples": n}, seed=options.seed)) for n in (5000, 50_000, 500_000)
+    }
 
 
 def devices(options):

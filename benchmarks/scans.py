@@ -41,17 +41,18 @@ def first_genes(mt, count):
     return hl.filter_intervals(mt, [hl.Interval(hl.Locus("chr1", 1, "GRCh38"), end, includes_end=True)])
 
 
+def slope(work, mt, count, few=5):
+    """CPU ms of one more gene, between the first few and all `count`, after a warm-up."""
+    small = first_genes(mt, few)
+    work(small)
+    return 1000 * (cpu_of(work, mt) - cpu_of(work, small)) / (count - few)
+
+
 def one_more_gene(options):
-    """CPU ms of one more gene at 100,000 people: the slope between a few genes and many, after a warm-up."""
-    few, many, kept_many = 5, 55, 705
+    """CPU ms of one more gene at 100,000 people."""
+    many, kept_many = 55, 705
     entries = stored(simulate.cohort(100_000, many, **USUAL, seed=options.seed))
     kept = stored(simulate.cohort(100_000, kept_many, **USUAL, kept=True, seed=options.seed))
-
-    def slope(work, mt, count):
-        small = first_genes(mt, few)
-        work(small)
-        return 1000 * (cpu_of(work, mt) - cpu_of(work, small)) / (count - few)
-
     found = {"the floor": min(slope(lambda mt: mt._force_count_rows(), entries, many) for _ in range(2))}
     scan(kept)
     found["default methods, from kept carriers"] = slope(scan, kept, kept_many)
@@ -65,6 +66,15 @@ def one_more_gene(options):
     theirs = cpu_of(lambda: hl.skat(two.gene_id, hl.float64(1), two.y[0], two.GT.n_alt_alleles(), covariates).collect())
     found["hl.skat, for a gene of the mean size"] = 1000 * theirs / two.count_rows() * entries.count_rows() / many
     return {name: {"ms": cost, "times the floor": cost / found["the floor"]} for name, cost in found.items()}
+
+
+def paper_gene(options):
+    """CPU ms of one more gene from kept carriers, with BayesRVAT and AIS, at the size of `bayesrvat_authors`."""
+    count = 1005
+    kept = stored(simulate.cohort(n_genes=count, **PAPER, kept=True, seed=options.seed))
+    scan(kept, methods="bayesrvat")
+    cost = slope(lambda mt: scan(mt, methods="bayesrvat"), kept, count)
+    return {"mean variants": kept.count_rows() / count, "ms": cost}
 
 
 def one_more_trait(options):
