@@ -1,3 +1,13 @@
+# make install         checks Java and builds .venv, replacing one of another Python
+# make demo            tests a simulated cohort, and writes demo-output/report.html
+# make test            runs the linters and the tests
+# make test-executor   runs the tests of the executors' code, on the Python and libraries of a Dataproc worker
+# make test-slow       runs further whole runs: each genotype format, each refusal by each way in, and the demo
+# make test-install    installs the last commit from a wheel and from a git URL, and runs the Dataproc init action
+#
+# PYTHON and EXECUTOR_PYTHON name the two Pythons, as in `make demo PYTHON=/its/path`. CPU_TORCH_INDEX is where
+# PyTorch's CPU build is looked for. Without that build, .venv takes about 7 GB.
+
 VERSION := $(shell cat .python-version)
 PYTHON ?= python$(VERSION)
 BIN := .venv/bin

@@ -39,6 +39,17 @@ OWN_OPTIONS = {
     **{flag: flag for flag in ("--init", "--metadata", "--properties", "--region", "--project", "--dry-run")},
     **dict.fromkeys(("--num-workers", "--n-workers", "-w"), "--workers"),
 }
+START_NOTES = (
+    "Arguments after a -- go to hailctl dataproc start, and override these: " + " ".join(MACHINES) + ". "
+    "If YARN kills executors for exceeding their memory, raise the off-heap fraction. The workers that stay hold "
+    "Hail's temporary files. A notebook in which Hail has started keeps the cluster from being idle, which is what "
+    "--max-age is for. A dry run still needs a login, to look up the machine types."
+)
+STOP_NOTES = (
+    "Arguments after a -- go to hailctl dataproc stop. Two small things stay: the folder "
+    "gs://BUCKET/hail-bayesrvat/NAME-..., which new workers need while the cluster runs, and any autoscaling policy, "
+    "named hail-bayesrvat-..."
+)
 
 
 def start(options: argparse.Namespace, more: list[str]) -> None:
@@ -251,6 +262,8 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--region", help="default: gcloud's dataproc/region")
         sub.add_argument("--project", help="default: gcloud's project")
         sub.add_argument("--dry-run", action="store_true", help="print the gcloud commands, and change nothing")
+    commands.choices["start"].epilog = START_NOTES
+    commands.choices["stop"].epilog = STOP_NOTES
     _add_start_options(commands.choices["start"])
     commands.choices["submit"].add_argument("script", help="a local file, or a gs:// path")
     return parser

@@ -3,6 +3,13 @@
 #
 # It reads two keys of the cluster's metadata: BAYESRVAT_WHEEL, the gs:// path of the package's wheel, and PKGS, in
 # which hailctl lists the releases that it installs for the driver.
+#
+# hailctl installs Python packages on the master only. This runs after it on every node, also on those that join later,
+# and is safe to run twice. Our releases replace any that were given with hailctl's --packages. Their own dependencies
+# are pinned only where hailctl names one, so a late worker may get a newer SymPy, for example.
+#
+# To use it with your own hailctl command, upload it and a wheel (pip wheel --no-deps .), and add:
+#     --init gs://.../init.sh --metadata BAYESRVAT_WHEEL=gs://.../hail_bayesrvat-VERSION-py3-none-any.whl
 set -Eeuo pipefail
 umask 022 # Executors do not run as root.
 

@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Print a Markdown table of cluster sizes, hours and costs, from measured CPU time."""
+"""Print a Markdown table of cluster sizes, hours and costs, from measured CPU time.
+
+It is a projection, and leaves out the time to write the results. The default prices are rough US ones.
+"""
 
 import argparse
 import math

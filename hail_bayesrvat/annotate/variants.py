@@ -34,6 +34,7 @@ def attach(
     row fields. Ids that are not positions are looked up in `rsid`. The join is logged, and refused if less than
     `min_match` of its smaller side matches. The global `annotations_left_out` counts what is left out by reason.
     The variants of `always_keep`, such as those to condition on, stay even if they are in no gene.
+    `consequence_map` gives labels of your own a class, as in ``{"intergenic": "non-coding"}``.
     """
     return put_on(matrix, match(rows_of(matrix), annotations, consequence_map, min_match), always_keep)
 

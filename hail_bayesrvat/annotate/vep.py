@@ -39,6 +39,9 @@ def from_vep(
     The rows get `gene_id`, `gene_symbol`, `consequence` (str) and `scores` (struct of float64, higher is more
     harmful). The global `annotations_left_out` counts the rest by reason. A Table keeps only its key.
     A MatrixTable keeps the variants of `always_keep`, such as those to condition on, even if they are not coding.
+
+    The struct is that of `hl.vep` or of gnomAD. The scores are those of SIFT (turned round), PolyPhen, CADD, REVEL,
+    AlphaMissense, PrimateAI, Condel and SpliceAI that have values. docs/inputs.md gives each rule's classes.
     """
     sites = rows_of(dataset) if isinstance(dataset, hl.MatrixTable) else dataset
     if not {"locus", "alleles"} <= set(sites.row):
@@ -57,7 +60,12 @@ def from_vep(
 def from_vcf(
     path: str, reference_genome: str | None = None, *, rule: str = "paper", transcripts: str = "canonical"
 ) -> hl.Table:
-    """`from_vep` for a VCF from VEP, SnpEff or bcftools csq. Its header gives the INFO key and the columns."""
+    """`from_vep` for a VCF from VEP, SnpEff or bcftools csq. Its header gives the INFO key and the columns.
+
+    The key is CSQ, vep, ANN or BCSQ. Returns a Table for `attach`. SnpEff and bcftools mark no canonical transcript, so
+    the worst of all counts. Run bcftools csq with --local-csq: a variant that has only the joint consequence of a
+    haplotype is left out, with a warning. So is one without an annotation, or a coding one without a gene's transcript.
+    """
     annotations = read_vep_vcf(str(path), rule, transcripts, reference_genome)
     build = choose_build({annotations.path: annotations.build}, reference_genome)
     ids = VariantIds.of(annotations.rows["variant"].unique(), as_genome(build))

@@ -69,11 +69,17 @@ def build_parser() -> argparse.ArgumentParser:
         )
         return sub
 
-    folder = "a new folder for the results and the report"
+    folder = "a new folder for the results and the report, which appear only when all are written"
     demo = command("demo", "Test a small simulated cohort with planted genes.", folder)
     demo.add_argument("--seed", type=int, default=0, help="seed of the cohort and the tests (default: 0)")
 
     run = command("run", "Test your genes against your traits.", folder)
+    run.epilog = (
+        "A list of names may be given with spaces or commas. If one file has both traits and covariates, name the "
+        "traits, the covariates or both. Weights in the annotations go to burden, skat, skat_o and acat_v. In Python, "
+        "help(hail_bayesrvat.gene_test) describes the test's options and the result, and help(hail_bayesrvat.formats) "
+        "the files."
+    )
     _add_genotypes(run)
     _add_annotations(run.add_argument_group("annotations"), required=True)
     _add_people(run.add_argument_group("phenotypes and covariates"))
@@ -82,7 +88,7 @@ def build_parser() -> argparse.ArgumentParser:
     text = "recessive tests the people with both copies hit (default: additive)"
     test.add_argument("--inheritance", type=str.lower, choices=("additive", "recessive"), help=text)
     test.add_argument(
-        "--interaction", metavar="NAME", help="also test whether each gene acts differently by this covariate"
+        "--interaction", metavar="NAME", help="also test whether effects differ by this column of --covariates"
     )
 
     summarize = command("summarize", "Write a cohort's summaries, without sample ids, for meta.", "a new folder")
@@ -140,8 +146,8 @@ def _add_genotypes(parser: argparse.ArgumentParser) -> None:
     add("--sample", metavar="FILE", help="the .sample of every BGEN (default: the one beside each)")
     add("--keep", metavar="FILE", help="use only these people: FID and IID, or IID alone, on each line")
     add("--remove", metavar="FILE", help="leave out these people")
-    add("--extract", metavar="FILE", help="use only these variants: an id on each line")
-    add("--exclude", metavar="FILE", help="leave out these variants")
+    add("--extract", metavar="FILE", help="use only these variants: an id, or a position with alleles, on each line")
+    add("--exclude", metavar="FILE", help="leave out these variants; those to condition on stay despite either list")
     add("--keep-filtered", action="store_true", help="also use variants that failed a FILTER")
 
 
@@ -151,7 +157,8 @@ def _add_annotations(group: Any, *, required: bool) -> None:
         "--annotations",
         required=required,
         metavar="FILE",
-        help="a table; a file of REGENIE, SAIGE, SKAT, VEP, SnpEff, bcftools csq or ANNOVAR; or a Hail table",
+        help="a table; a file of REGENIE, SAIGE, SKAT, GMMAT, VEP, SnpEff, bcftools csq or ANNOVAR; "
+        "or a Hail dataset with vep or gene_id",
     )
     add("--set-list", metavar="FILE", help="REGENIE's set list: test only its variants")
     add("--masks", metavar="FILE", help="REGENIE's masks, for any annotations: test each apart")
@@ -185,13 +192,15 @@ def _add_people(group: Any) -> None:
     group.add_argument("--phenotypes", required=True, metavar="FILE", help="a table with a sample id and traits")
     group.add_argument("--covariates", metavar="FILE", help="a table with a sample id and covariates; may be the same")
     _names(group, "--phenotype-columns", "the traits (default: all columns)")
-    _names(group, "--time-to-event", "traits for Cox's model, each named for its event", "TIME:EVENT[:ENTRY]")
+    text = "traits for Cox's model, each named for its event; name any other trait in --phenotype-columns"
+    _names(group, "--time-to-event", text, "TIME:EVENT[:ENTRY]")
     _names(group, "--covariate-columns", "the covariates (default: all columns)")
     _names(group, "--categorical", "covariates whose numbers are categories")
     _names(group, "--quantitative", "traits that are counts, not case codes")
     _names(group, "--missing", "further spellings of missing, such as -9", "CODE")
     _names(group, "--not-missing", "real values, although they look like codes for missing", "NUMBER")
-    group.add_argument("--id-column", metavar="NAME", help="the sample id (default: IID or the like, else the first)")
+    text = "the sample id; '' is a first column without a name (default: IID or the like, else the first)"
+    group.add_argument("--id-column", metavar="NAME", help=text)
 
 
 def _add_null_models(group: Any) -> None:
@@ -211,7 +220,7 @@ def _add_test(group: Any) -> None:
         "--learn-priors", action="store_true", help="learn series's priors on odd chromosomes for even, and the reverse"
     )
     add("--priors", metavar="FILE", help="the results.parquet of a run that learned them, or JSON")
-    add("--details-below", type=_share, metavar="P", help="give variants and weights only up to this P (default: 1)")
+    add("--details-below", type=_share, metavar="P", help="give effects and variants only up to this P (default: 1)")
     add("--leave-one-out", action="store_const", const=True, help="test again without each variant")
     text = "use scores as given, in [0, 1]"
     add("--no-rescale-scores", dest="rescale_scores", action="store_const", const=False, help=text)
@@ -231,5 +240,5 @@ def _add_session(group: Any, needs_no_hail: bool, may_start_hail: bool) -> None:
     if may_start_hail:
         add("--memory", metavar="SIZE", help="memory of Spark's driver, as in 8g (default: half the machine's)")
         add("--log", metavar="FILE", help="keep Hail's own log in this local file")
-    add("--tmp-dir", metavar="DIR", help="the folder for temporary files")
+    add("--tmp-dir", metavar="DIR", help="for temporary files, which hold personal data; a cluster must share it")
     add("--traceback", action="store_true", help="show where an error arose")

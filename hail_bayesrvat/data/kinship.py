@@ -1,4 +1,9 @@
-"""Relatives, found from the very rare alleles that they share."""
+"""Relatives, found from the very rare alleles that they share.
+
+The variants are those with at most 20 carriers, and each 250 kb counts once. Two people who have m and n such alleles
+and share s have the relationship (s - expected) / sqrt(m n). A pair needs s >= 3, a relationship of 0.06, and a Poisson
+P under 0.01 / people.
+"""
 
 from dataclasses import dataclass
 from itertools import pairwise

@@ -31,6 +31,10 @@ def both_copies(variants: Variants, gene: Array, chosen: Array | None, damage: A
     """The same variants, whose carriers are now those people, with a dosage of 1. Arrays are (variants,).
 
     A gene is no more broken than its better copy, so a person counts for the milder of their two variants.
+
+    Without phase, two variants are on different haplotypes unless at least two people, and half of the rarer one's
+    carriers, have both. A compound heterozygote needs both calls, so a variant's missing calls are joined by those of
+    its usual partner.
     """
     entries, n_variants = Segments(variants.starts), len(gene)
     rank = np.argsort(np.lexsort((-variants.af, -damage)))  # of equals, the rarer counts as the milder

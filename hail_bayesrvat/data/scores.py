@@ -1,4 +1,7 @@
-"""Bringing annotation scores to [0, 1] by their phred-scaled rank."""
+"""Bringing annotation scores to [0, 1] by their phred-scaled rank.
+
+A scaled score is min(-10 log10(share of the run's tested variants that score at least as high) / 60, 1).
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -16,6 +16,9 @@ class TimeToEvent:
         1 or true where it happened, and 0 or false where follow-up ended first.
     entry
         When follow-up began, on the same clock. Without it, everyone is at risk from the start.
+
+    A negative time, an event other than 0 or 1, and a time before the entry are refused. A person with a missing value,
+    or whose time equals their entry, is left out of the trait. With under 10 events its status is "too_few_cases".
     """
 
     time: Any

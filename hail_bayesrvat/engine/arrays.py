@@ -239,6 +239,8 @@ def fit_gene(
     """Test one gene against one trait. See `ArrayTest`, whose `test` takes the other options.
 
     Example: ``fit_gene(genotypes, ldl, covariates, consequence)["p_value"]``
+
+    Returns the fields of `gene_test` as a pandas Series.
     """
     test = ArrayTest({"y": y}, covariates, rank_normalize=rank_normalize)
     return test.test(genotypes, consequence, scores, **options).iloc[0]

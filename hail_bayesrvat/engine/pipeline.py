@@ -1,4 +1,18 @@
-"""The steps of a run, in order. All that can be refused without genotypes is refused before they are read."""
+"""The steps of a run, in order. All that can be refused without genotypes is refused before they are read.
+
+1. Check the arguments and the workers.
+2. Index the rows without their genotypes: the genes, their spans, and what must be refused.
+3. Fit the null models, a few traits at a time, into one file that each machine's workers map into memory. It takes 8
+   bytes for each sample and quantitative trait, and 12 or 13 for any other.
+4. Read each chunk once. Keep the carriers and missing calls of the variants that pass, on disk, as compressed parts.
+5. Find relatives in those variants, and if there are any fit the null models again. Scale the scores. To learn priors,
+   pass over the genes once.
+6. Cut the genes into batches of equal work, and test each from its pieces of the parts. Rows come out in key order.
+7. Nest the flat columns by their dotted names, count failures and small P values, and release the files and caches.
+
+A chunk is some annotated variants of one file, or a Parquet file that Hail's scan wrote. `ArrayTest` has its genes in
+memory, and starts at the test of a batch.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence

@@ -20,7 +20,10 @@ from .variant_ids import in_one_spelling
 def with_scores(
     annotations: Annotations, path: str, columns: Sequence[str] | None = None, min_match: float = MIN_MATCH
 ) -> Annotations:
-    """Add the scores of a table with a row for each variant, or for each variant and gene."""
+    """Add the scores of a table with a row for each variant, or for each variant and gene.
+
+    It has a header, and needs `gene` only if a variant's scores differ by gene. Ids match in any of their spellings.
+    """
     header = find_header(path := str(path), variant_columns)
     if header is None:
         raise ValueError(f"{path} needs a header that names 'variant', or 'chrom', 'pos', 'ref' and 'alt'")

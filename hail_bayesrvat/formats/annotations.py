@@ -20,7 +20,8 @@ class Annotations:
     """An annotation file, read and checked.
 
     `rows` has `variant` and `gene_id`, and where the file gives them `gene_symbol`, `consequence`, `annotation`
-    (a mask), `weight`, `af` and a column "scores.NAME" for each score. `left_out` counts rows by reason.
+    (a mask), `weight`, `af` and a column "scores.NAME" for each score. `score_names` names the scores.
+    `left_out` counts rows by reason.
     """
 
     path: str

@@ -37,7 +37,43 @@ def read_annotations(
     af_column: str | None = None,
     weights_column: int | None = None,
 ) -> Annotations:
-    """Read a table, or a file of REGENIE, SAIGE, SKAT, GMMAT, VEP or ANNOVAR, whichever `path` is."""
+    """Read a table, or a file of REGENIE, SAIGE, SKAT, GMMAT, VEP or ANNOVAR, whichever `path` is.
+
+    Formats
+    -------
+    - A plain table has a header with `variant` (or `chrom pos ref alt`, or `locus alleles`) and `gene`. It may have
+      `consequence`, `gene_symbol`, `weight`, scores, and outside frequencies in `af_column`.
+    - REGENIE's has no header: variant, set, category. At exactly four columns the third is a domain, unless
+      ``weights_column=4`` names the fourth as weights. `set_list` keeps only the listed variants. A set such as
+      OR4F5(ENSG00000186092) gives a symbol and an id. A line that mixes commas and blanks is refused.
+    - SAIGE's has the lines ``GENE var ...``, ``GENE anno ...`` and perhaps ``GENE weight ...``; or one line a gene, as
+      in EPACTS and before SAIGE 1.0. ``1:200_C/A,T`` is two variants.
+    - SKAT's SetID has set and variant. GMMAT's has set, chromosome, position, REF, ALT and weight.
+    - Of ANNOVAR's multianno table, `Func`, `Gene` and `ExonicFunc` of the first gene database are read, and
+      ``splicing`` is pLoF. Its scores are as in a plain table.
+    - VEP's default or --tab output is read as `annotate.from_vep` reads its struct. A variant is named by its id,
+      unless VEP named it or ran with --show_ref_allele. For a VCF, use `annotate.from_vcf`.
+
+    Variants
+    --------
+    A variant in several genes has a row for each, and a row whose gene is NA, a dot or a dash is left out. An id is a
+    position with alleles (1:123:A:G, chr1:123_A/G, 1-123-A-G, 1_123_A_G_b38, 1:123A>G), or one of the genotypes' own,
+    such as rs123. An own id that looks like a position matches by name if it has the variant's two alleles, in either
+    order. The base before an indel, which ANNOVAR and VEP's tables omit, is taken from the genotypes.
+
+    Scores
+    ------
+    They are `scores`, or else every further column of numbers. That leaves out columns named like frequencies, counts,
+    positions or ids (gnomADe_AF, AC_nfe, Protein_position), and dbNSFP's raw FATHMM, PROVEAN, LRT and ESM1b scores, in
+    which low is harmful. Higher must mean more harmful: a column named `sift` becomes `one_minus_sift`, and any other
+    you must turn round yourself. ``deleterious(0.01)`` is read as 0.01.
+
+    Labels
+    ------
+    pLoF, LoF, LC, missense, missenseLC, missense(5/5), other, synonymous, non-coding and the terms of VEP, SnpEff and
+    bcftools csq are known, in any letter case. Any other needs a class, in the `consequence_map` of `annotate.attach`.
+    `masks` is the file of `with_masks`.
+    """
     path = str(path)
     kind = annotation_format(path)
     if kind != "regenie" and (set_list or weights_column is not None):

@@ -31,7 +31,23 @@ _NO_ESTIMATE = ("-inf", "-nan")  # plink2's, for a person with no heterozygous c
 
 
 def read_kinship(path: str, family_ids: Array | None, ids: Array) -> sparse.csr_array:
-    """The samples' relationship matrix: twice the kinship, symmetric, with a zero diagonal."""
+    """The samples' relationship matrix: twice the kinship, symmetric, with a zero diagonal.
+
+    These tables hold the kinship coefficient:
+
+    - UK Biobank's ukb_rel, with ID1, ID2 and Kinship
+    - KING's .kin0 and .kin, which add family ids. Name either: the other is read too if it is beside it
+    - plink2's --make-king-table, with IID1, IID2, KINSHIP, and any FID1 and FID2
+    - All of Us's, or an export of pc_relate, with i.s, j.s and kin, or i, j and kin
+
+    GCTA's .grm.sp, beside its .grm.id, and SAIGE's MatrixMarket file, beside its .sampleIDs.txt, hold twice the
+    kinship.
+
+    A pair with someone who is not a sample, or has withdrawn (a negative id), is left out. A pair that comes twice is
+    averaged, or refused if its kinships differ by more than 0.01. A negative or missing estimate means unrelated. A
+    person with themselves only checks the scale. A kinship above 0.5 is read as 0.5, and refused above 0.65, or in a
+    matrix above 0.65 of the diagonal. A file without pairs gets a warning, and one in which no id matches is refused.
+    """
     path = str(path)
     name = re.sub(r"\.(gz|bgz|zst)$", "", path)
     if first_lines(path, 1)[0][1].startswith("%%MatrixMarket"):

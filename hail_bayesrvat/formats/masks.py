@@ -67,7 +67,15 @@ def masked(rows: pa.Table, masks: Mapping[str, Collection[str]], path: str) -> t
 
 
 def with_masks(annotations: Annotations, path: str) -> Annotations:
-    """The annotations with a row for each mask of REGENIE's mask file that a variant is in."""
+    """The annotations with a row for each mask of REGENIE's mask file that a variant is in.
+
+    Each line has a mask and its categories. Each mask is tested apart, under the key field `annotation`. A category is
+    a consequence label, or one of the terms that it joins with ``&``; for VEP's annotation it is a class such as pLoF.
+
+    Every variant of a mask is tested: a synonymous or non-coding one as "other", and so is one without a label, whose
+    category is NULL. With ``read_annotations(path, set_list=..., masks=...)``, NULL also holds those that are only in
+    the set list.
+    """
     if "consequence" not in annotations.rows.column_names:
         raise ValueError(f"Masks need consequences, and {annotations.path} has none")
     rows, n_in_none = masked(annotations.rows, read_masks(str(path)), str(path))

@@ -25,6 +25,8 @@ def report_match(
     """Log a join, and refuse one that matches nothing or less than `min_match` of its smaller side.
 
     The smaller side counts because one chromosome's genotypes rightly match little of an exome's annotations.
+
+    Under 0.9 there is a warning, as there is for swapped alleles, another build, or ids that lost their zeros.
     """
     if not 0 <= min_match <= 1:
         raise ValueError(f"min_match is a share between 0 and 1, not {min_match}")

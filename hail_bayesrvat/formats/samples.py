@@ -28,7 +28,10 @@ _MOST_CATEGORIES = 100
 
 @dataclass(frozen=True)
 class SampleFile:
-    """The people of a file, and a value of each column for each of them (NaN or null where missing)."""
+    """The people of a file, and a value of each column for each of them (NaN or null where missing).
+
+    `ids` are the people's own ids, as text.
+    """
 
     path: str
     ids: list[str]
@@ -60,6 +63,26 @@ def read_phenotypes(
 
     Each of `time_to_event`, as "TIME:EVENT" or "TIME:EVENT:ENTRY", is one trait, named for its event. With any, the
     only other traits are `columns`.
+
+    The file has a header and a row for each person. `read_covariates` follows the same rules.
+
+    - Tabs, spaces, commas or semicolons may part the columns. Quotes, gzip, CRLF, a byte order mark, empty rows and a
+      title above the header are read. So is R's write.table, whose header lacks the first column, unless that cannot be
+      told from a separator at the end of each row.
+    - The id is `id_column`; or ``FID IID``, ``#IID``, ``sample_id``, ``eid`` or the like; or else the first column,
+      unless that holds row numbers. Ids are text, so 007 does not match 7, but 1e+05 and 100000.0 are 100000. FID and
+      IID match VCF samples named FID_IID.
+    - In an Oxford .sample file, types B and P are traits, C covariates and D categorical covariates. The SEX of a .psam
+      is a trait only if you name it.
+    - An empty cell, NA, NaN, N/A, #N/A, NULL and a dot are missing. So is a -999 that is unlike the other values, as in
+      REGENIE, with a warning.
+    - The values that look like codes are -9, -99 and -9999 where they are unlike the others, and negative values that
+      are all UK Biobank's codes, such as -1, -3 and -10. A contrast of -1 and 1, and a scale such as -2, -1, 0, 1, are
+      values. With ``missing=["NA"]`` alone, a code is read as a value, with a warning.
+    - The words case and control, yes and no, or true and false make a binary trait. A column of other text is passed
+      over with a warning, or refused if you named it.
+    - Decimal commas, thousands separators, units, inf, a person twice, North beside north, a short row and text that is
+      not UTF-8 are refused.
     """
     table = _Layout.of(str(path), id_column)
     events = [[table.header.require(name) for name in each if name] for each in event_columns(time_to_event)]
@@ -99,7 +122,10 @@ def read_covariates(
     missing: Sequence[str] = (),
     not_missing: Sequence[str | float] = (),
 ) -> SampleFile:
-    """Read covariates. Columns of text are categories, and so are those named in `categorical`."""
+    """Read covariates. Columns of text are categories, and so are those named in `categorical`.
+
+    The file and the other arguments are as in `read_phenotypes`.
+    """
     table = _Layout.of(str(path), id_column)
     declared = [table.header.require(name) for name in categorical]
     ids, family_ids, chosen = table.read(None if columns is None else [*columns, *declared], exclude, _COVARIATE_TYPES)

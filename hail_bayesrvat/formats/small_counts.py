@@ -2,6 +2,23 @@
 
 A group of carriers has three counts: all of them, the cases and the controls. It is shown only if none is small, nor
 any sum or difference with the groups already shown for its gene and trait. A field that no rule here names is hidden.
+
+The report, both TSV writers and every plot but `plot.burden` take `min_count`. What is hidden is missing in a table,
+and "hidden" on the page. These are shown:
+
+- Always: the key, `status`, `interval`, P values, `log10_bf`, `log_likelihood_ratio`, `converged`, `weights` and
+  `architecture`.
+- A row's `n_carriers`, `n_case_carriers`, `n_variants` and `effect`, by the rule above. A gene's masks with smaller P
+  come first, up to five.
+- A class's counts and effect, and for pLoF also `lof_effect` and `plof.beta`, by the same rule, and only if one mask of
+  the gene is shown. `ais` needs every class to be shown.
+- A variant, if its carriers, cases and controls are surely not small. It keeps its name, class, `burden`, PIPs and P
+  values, and loses its counts, frequency and effect.
+- `n_samples`, `n_cases` and the people left out, if they are not small. `n_cases` also needs enough controls.
+- Of the log, the warnings, without their counts and examples.
+- Never: `allele_count`, other betas and standard errors, and fields that you added.
+
+A binary trait's QQ plot then has all its tests and no lambda, since the counts that are left would be a biased choice.
 """
 
 import re

@@ -26,6 +26,9 @@ def write_results_tsv(results: Any, path: str, *, overwrite: bool = False, min_c
     """Write a row for each test. Nested fields are named as in `bayesrvat.p_value`; `variants` is left out.
 
     `results` is a Hail Table, or the path of a `results.parquet`. Counts under `min_count` are hidden.
+
+    Numbers keep all their digits, and missing is NA. A name that starts with =, +, - or @ gets an apostrophe in front,
+    so that a spreadsheet does not run it. A file is replaced only with `overwrite`.
     """
     refuse_existing(str(path), overwrite)
     table = with_min_count(results, min_count)
@@ -34,7 +37,10 @@ def write_results_tsv(results: Any, path: str, *, overwrite: bool = False, min_c
 
 
 def write_variants_tsv(results: Any, path: str, *, overwrite: bool = False, min_count: int = 0) -> None:
-    """Write a row for each variant of each test that has details."""
+    """Write a row for each variant of each test that has details.
+
+    The arguments and the format are those of `write_results_tsv`.
+    """
     refuse_existing(str(path), overwrite)
     table = with_min_count(results, min_count)
     table.require("variants")

@@ -26,6 +26,8 @@ def groups(matrix: hl.MatrixTable, *, always_keep: Sequence[str] = ()) -> hl.Mat
     `gene_id` (unversioned), `gene_symbol` and `annotation`. `consequence` becomes the class that is tested, which
     for the synonymous group is "other": `gene_test` would leave out "synonymous". The variants of
     `always_keep`, such as those to condition on, stay even if they are in no group.
+
+    The groups are "pLoF", "missense|LC", "pLoF|missense|LC" and "synonymous", which is the negative control.
     """
     if absent := [name for name in ("gene_id", "consequence") if name not in matrix.row]:
         raise ValueError(f"Genebass's groups need the row fields {' and '.join(absent)}")

@@ -13,7 +13,10 @@ from .grouping import unversioned
 def join(
     published: hl.MatrixTable, ours: hl.MatrixTable, name: str = "ours", *, min_match: float = MIN_MATCH
 ) -> hl.MatrixTable:
-    """Put our entries on Genebass's or All of Us's MatrixTable as the field `name`, after a check of the keys."""
+    """Put our entries on Genebass's or All of Us's MatrixTable as the field `name`, after a check of the keys.
+
+    Unlike a plain join, it also matches a gene whose symbol has changed.
+    """
     if (published.row_key.dtype, published.col_key.dtype) != (ours.row_key.dtype, ours.col_key.dtype):
         raise ValueError(
             f"The keys differ: {[*published.row_key, *published.col_key]} and {[*ours.row_key, *ours.col_key]}. "

@@ -20,8 +20,8 @@ def to_matrix_table(results: hl.Table, phenotypes: Mapping[str, Sequence[str]] |
     >>> ours = genebass.to_matrix_table(results, {"height": ("continuous", "50", "both_sexes", "", "irnt")})
     >>> published.annotate_entries(ours=ours[published.row_key, published.col_key])
 
-    `phenotypes` gives a trait its five keys. Any other gets ("continuous" or "categorical", its name, "both_sexes",
-    "", "").
+    `phenotypes` gives a trait its five keys: `trait_type`, `phenocode`, `pheno_sex`, `coding` and `modifier`.
+    Any other gets ("continuous" or "categorical", its name, "both_sexes", "", "").
     """
     table = _unkeyed(results)
     keys: dict[str, tuple[str, ...]] = {

@@ -1,6 +1,15 @@
 """People who stand in for the cohorts' carriers, so that every method runs on summaries as it does on genotypes.
 
 They give the same counts, covariances and scores. The only covariate is the cohort.
+
+One cohort's summaries therefore give its own run, but for what is not shared:
+
+- A person with several variants gets their expected value given the scores, which takes the variants as additive.
+  `n_carriers` and `n_case_carriers` may be off by a few.
+- The covariates' part in a variant's variance is left in, which is conservative. For a singleton it would give away
+  that person's covariates.
+- Dosages are rounded into three classes, each at its mean.
+- The cohort breaks the ties of a heavily tied trait at random, with `seed`.
 """
 
 from collections.abc import Iterator, Sequence

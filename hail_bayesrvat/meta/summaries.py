@@ -1,4 +1,16 @@
-"""A cohort's folder of summaries. docs/meta-analysis.md describes the files."""
+"""A cohort's folder of summaries.
+
+genotypes.parquet
+    A row for each genotype of each variant of each gene: the site, `allele_count`, `n_called`, `dosage` and `n_people`.
+    `rows_ahead` and `n_shared` say how many of them also have each later row, which is the covariance for all traits.
+    `n`, `score`, `expected` and `variance` have a value for each trait.
+annotations.parquet
+    Each variant's gene, mask, class, scores and weight.
+common.parquet
+    The allele counts of the variants above `max_af`.
+cohort.json
+    `format_version`, the build, the genes, each trait's totals, and the settings.
+"""
 
 import json
 import os

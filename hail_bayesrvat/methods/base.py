@@ -44,7 +44,10 @@ class Fit:
 
 
 class Method(ABC):
-    """A test's settings. Subclasses are frozen dataclasses."""
+    """A test's settings. Subclasses are frozen dataclasses.
+
+    `inputs`, `schema` and `variant_fields` declare what else it takes and gives.
+    """
 
     name: ClassVar[str]
     # Which of the arguments "consequence" (which it then needs), "weights" and "prior_effect" it takes.

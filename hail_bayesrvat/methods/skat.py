@@ -26,7 +26,13 @@ _TAIL = np.log(0.02)
 
 @dataclass(frozen=True)
 class Skat(Method):
-    """Q, half the weighted sum of the variants' squared scores, as in R's SKAT."""
+    """Q, half the weighted sum of the variants' squared scores, as in R's SKAT.
+
+    Beyond 1,500 variants the 60 leading eigenvalues are exact, and the rest have the right sum and sum of squares, so
+    the cost is linear. With few cases among the carriers, the exact distribution of each variant's cases is convolved,
+    and the larger P is taken where normal theory applies too. On Hail's SKAT test data, R's moment matching prints
+    4.07e-57 where the true P is 1.574e-54.
+    """
 
     name = "skat"
     inputs = ("weights",)

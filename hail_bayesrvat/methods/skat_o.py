@@ -23,7 +23,11 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(40)
 
 @dataclass(frozen=True)
 class SkatO(Method):
-    """The smallest P of (1 - rho) Q_SKAT + rho Q_burden, over the values of rho that R's method "SKATO" tries."""
+    """The smallest P of (1 - rho) Q_SKAT + rho Q_burden, over the values of rho that R's method "SKATO" tries.
+
+    R matches moments for each mix. With few cases, SKAT and the burden get their exact P here, and the mixes' are
+    raised as much.
+    """
 
     name = "skat_o"
     inputs = ("weights",)

@@ -2,6 +2,9 @@
 
 Ties cannot be ranked into normal residuals. So the liability's residual is rounded to levels, and each stratum of the
 cohort keeps its own distribution of them. The tests rest on those observed distributions, not on the liability model.
+
+An effect tilts its stratum's distribution: Pr(level) is proportional to base(level) exp(eta level). No tie is broken at
+random.
 """
 
 from collections.abc import Sequence

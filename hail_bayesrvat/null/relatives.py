@@ -2,6 +2,14 @@
 
 That is the mixed model, with covariance V + tau V R V between people, written one person at a time. What is left of the
 values is independent again, so every method and every exact tail holds as it is, and a gene costs no more.
+
+For a quantitative trait, the relatives' values give a best linear prediction, which is subtracted, and the resemblance
+is the heritability by maximum likelihood. For any other they move eta by a fitted multiple of that prediction. The
+genotypes are not adjusted likewise. In sibships of four that keeps about 89% of the noncentrality of the full mixed
+model test, and effects are scaled up to match.
+
+People are put in order by their leverage on the covariates, and without covariates by the files' order. Of identical
+twins or duplicates, the first who has the trait is kept.
 """
 
 from dataclasses import dataclass

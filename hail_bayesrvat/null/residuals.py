@@ -2,6 +2,12 @@
 
 Rare variants cluster by ancestry, so a few carriers draw from their own group's residuals, not from everyone's. A rank
 transform of the whole trait leaves groups with different variances and tails, and P values far too small.
+
+1. Residuals that are not normal are ranked again. For a skewed trait the covariates are also tried on its own scale, by
+   rank regression.
+2. They are divided by a log-linear fit of their variance: always in a large cohort, and else where it differs
+   (P < 0.001).
+3. A regression tree on the covariates finds strata whose first four moments differ, and they are ranked within each.
 """
 
 import numpy as np

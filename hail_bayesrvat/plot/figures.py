@@ -29,6 +29,13 @@ def qq(
     """Each mask's observed against expected P values, with lambda and a pointwise 95% band.
 
     Without `phenotype`, all traits. A binary trait's test is drawn if it has `min_expected` expected case carriers.
+
+    Controls are counted instead if they are fewer. If no test expects enough, all are drawn, without lambda. A P under
+    1e-15 is a triangle at that height.
+
+    Lambda at q is the chi-square (1 df) that the share q of the tests exceeds, over its value for evenly spread P
+    values. A quantitative trait gets that at 0.5, whose standard error is about 2.3 / sqrt(tests). From 200 tests, any
+    trait gets that at 0.05: most genes of a rare disease have no case to show, so their median says little.
     """
 
     def cells(points: Points) -> list[Any]:
@@ -54,6 +61,8 @@ def manhattan(
     """P values along the genome, with the names of the best genes above a line.
 
     `threshold` is for one gene, so the line is at `threshold` over the number of its masks.
+
+    That is the most masks that any gene has, a synonymous one included. Up to twelve genes are named.
     """
     if not 0 < threshold <= 1:
         raise ValueError(f"threshold: {threshold!r} is not a P value above 0")

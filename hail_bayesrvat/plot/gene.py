@@ -57,12 +57,20 @@ class GeneDetails:
 
 
 def ais(results: Any, gene: Gene = "", phenotype: str | None = None, *, min_count: int = 0) -> "Figure":
-    """Each annotation's importance score: how far the carriers' mean burden falls without it (the paper's 3e)."""
+    """Each annotation's importance score: how far the carriers' mean burden falls without it (the paper's 3e).
+
+    A negative one does not mean protection. A score's is negative where the carriers' variants lie below its median,
+    which is usual for `rarity`, since most carriers have the commoner variants. A class's is negative where its weight
+    is.
+    """
     return as_figure(ais_chart(_details(with_min_count(results, min_count), gene, phenotype, "ais", "bayesrvat")))
 
 
 def weights(results: Any, gene: Gene = "", phenotype: str | None = None, *, min_count: int = 0) -> "Figure":
-    """Each annotation's weight before and after seeing the trait: the mean, and one standard deviation each way."""
+    """Each annotation's weight before and after seeing the trait: the mean, and one standard deviation each way.
+
+    A posterior like its prior means that the trait said little about that weight.
+    """
     details = _details(with_min_count(results, min_count), gene, phenotype, "weights", "bayesrvat")
     if not details.prior_weights:
         raise ValueError("The table has lost its global 'prior_weights': give the result of gene_test")
@@ -70,7 +78,11 @@ def weights(results: Any, gene: Gene = "", phenotype: str | None = None, *, min_
 
 
 def pips(results: Any, gene: Gene = "", phenotype: str | None = None, *, min_count: int = 0) -> "Figure":
-    """Each variant's posterior inclusion probability along the gene. Larger points have more alleles."""
+    """Each variant's posterior inclusion probability along the gene. Larger points have more alleles.
+
+    It needs ``series`` or ``bf``. Hover for a variant's counts, effect, P and `bf_pip`, and after `leave_one_out` for
+    the gene's P without it.
+    """
     return as_figure(
         pips_chart(_details(with_min_count(results, min_count), gene, phenotype, "variants", "series", "bf"))
     )

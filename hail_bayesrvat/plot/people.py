@@ -36,6 +36,9 @@ def trait(
 
     A binary trait is shown as the share of cases. `mean`, such as that of the whole cohort, is drawn as a line.
     With `min_count` no person is drawn, and no bin with a count of carriers, cases or controls under it.
+
+    A bin has at least five carriers. The trait is not adjusted for the covariates, and the burden was fitted to it, so
+    a slope is not further evidence.
     """
     check_min_count(min_count)
     (burdens, classes, values), title = _carriers(scores, gene, phenotype)

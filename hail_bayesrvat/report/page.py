@@ -35,6 +35,17 @@ def render(
     """The page: the `top` genes, plots of the traits and genes with the smallest P values, and what was left out.
 
     `results` is a Hail Table, or the path of a `results.parquet`. Counts under `min_count` are hidden.
+
+    - The `top` pairs of a gene and a trait each have their best mask, effect, carriers and likeliest architecture.
+    - The `plotted_traits` get a Manhattan plot, a QQ plot for each mask, and the first two methods against each other.
+    - Those of the `plotted_genes` that have details get every mask's row, each class's effect, and their own plots.
+    - With an interaction, the 20 tests with the strongest one are listed.
+    - The warnings of a command's run, each trait's counts, a methods paragraph and the settings are there too.
+
+    The exome-wide level, 2.5e-6, is divided by the most masks that a gene has, and the study-wide level by the number
+    of traits too. A table of format 1 keeps its meanings, and the page says so: its `pip` is at a fixed prior, its
+    `lof_effect` is the model's, and it has no effect per allele. The page takes about 5 MB, or 14 MB for an exome with
+    four masks.
     """
     if min(top, plotted_traits, plotted_genes) < 0:
         raise ValueError("top, plotted_traits and plotted_genes cannot be negative")
@@ -67,7 +78,10 @@ def render(
 
 
 def write(results: Any, path: str, *, overwrite: bool = False, **options: int) -> None:
-    """Write the page to `path`. The `options` are those of `render`."""
+    """Write the page to `path`. The `options` are those of `render`.
+
+    A file is replaced only with `overwrite`.
+    """
     refuse_existing(str(path), overwrite)
     write_text(str(path), render(results, **options))
 

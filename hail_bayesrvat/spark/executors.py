@@ -47,6 +47,10 @@ def prepare_executors(spark_context: SparkContext) -> None:
     """Make the executors ready to import this package, or raise a ValueError that says what to install.
 
     The first call in a SparkContext runs one small job. Later calls return at once.
+
+    Executors that lack only this package get the driver's copy, also if they join later. Refused are a library that is
+    missing, too old or fails to import; another minor version of Python (set PYSPARK_PYTHON before Hail starts); and
+    another version or source of this package. Another release of NumPy, SciPy or PyTorch gets a warning.
     """
     if spark_context in _ready:
         return

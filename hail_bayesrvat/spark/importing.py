@@ -37,6 +37,16 @@ def read_genotypes(
     """A VariantDataset, or a MatrixTable with multi-allelic rows split and `entry` as its only entry field.
 
     Only VCFs may be several. `ref_first` says that the first allele of a .bim is the reference.
+
+    This gives every entry, for your own QC, through Hail's importers, which are far slower than `sparsify`. It reads:
+
+    - a MatrixTable keyed by `locus, alleles`, or kept carriers
+    - a VariantDataset, which is returned as it is, for `sparsify`
+    - VCFs of the same samples, up to version 4.5. Plain gzip is read on one core. A half-call ``./1`` becomes ``0/1``
+    - one PLINK 1 .bed
+
+    The build is the file's own, or else `reference_genome`, or else GRCh38. `FT` and a haploid `GT` count as they do in
+    `gene_test`.
     """
     paths = [str(path).rstrip("/") for path in (paths if isinstance(paths, list | tuple) else [paths])]
     with Workspace():

@@ -61,6 +61,11 @@ def summarize(
     max_af
         The highest ALT frequency that a meta-analysis can test. Keep it well above that: a variant that is rare in
         all the cohorts together may be commoner in one.
+
+    Notes
+    -----
+    Summaries are not anonymous: a singleton's score is one person's residual, and counts go down to 1. The module
+    ``hail_bayesrvat.meta.summaries`` describes the files.
     """
     require_spark()
     inputs = Inputs.of(gene, y, x, covariates, consequence, scores, loco_ids, af=af, weights=weights)
@@ -118,6 +123,27 @@ def meta_analyze(
     -------
     The Table of `gene_test`, with the struct `heterogeneity`: the `p_value` and `neg_log10_p` of the cohorts' effects
     being equal, and `cohorts`, a dict of each one's carriers and effects.
+
+    Its P is the Cauchy combination for all tested alleles and for the pLoF ones, each by Cochran's Q or, for a trait
+    with cases, a likelihood ratio. It takes no part in the row's `p_value`. Each of `cohorts` has `n_carriers`,
+    `effect`, `lower` and `upper`, and for pLoF alleles `lof_effect` and so on; `min_count` hides them. The global
+    `cohorts` describes the cohorts.
+
+    Notes
+    -----
+    - Contigs match in any spelling, indels in any length, and Ensembl ids without their version. A substitution with
+      REF and ALT swapped is matched, with a warning, if it is rare in both cohorts.
+    - A variant above one cohort's `max_af`, or whose ALT is the major allele there, is analysed in the rest. Its
+      frequency still counts that cohort.
+    - A trait or a gene that a cohort lacks is analysed in the rest, with a warning, and `n_samples` counts those. If no
+      cohort has both, the status is "not_measured".
+    - A variant has the annotations of the largest cohort that has it. A score is used only if all cohorts have it.
+    - Where new annotations join variants of two summarised genes, their covariance is not known, so a cohort gives only
+      the larger part, with a warning.
+    - Genes that are named differently, and different masks, are refused unless you give `annotations` or `masks`.
+    - Also refused are different builds, a trait of two kinds or units, over 200 cohorts, a `max_af` above a cohort's,
+      and one cohort twice, which is known by its allele counts. Cohorts that share only some people, or have relatives
+      in each other, are not noticed, and make P too small.
     """
     require_spark()
     given = {"rescale_scores": rescale_scores, "score_scaling": score_scaling, "learn_priors": learn_priors}

@@ -47,6 +47,50 @@ def sparsify(x: Any, max_af: float = 0.01, *, always_keep: Sequence[str] = (), *
 
     Returns the same rows and columns with no entries, the row field `carriers` and the column field `carrier_index`.
     They are already computed, into Hail's temporary folder: `write` them to keep them.
+
+    Kept carriers
+    -------------
+    Filter, annotate, reorder and explode them as usual. Counts and frequencies are worked out again among the samples
+    that remain, but a variant that was too common to keep stays out; hence a `max_af` ten times that of `gene_test`.
+    Chromosomes kept from the same samples can be joined with `union_rows`. Rows and columns of different cohorts are
+    refused, and so is a test at a higher `max_af` than was kept.
+
+    - `carriers.samples`, `carriers.dosages`: the carriers' original columns and their dosages, without phase
+    - `carriers.uncalled_gaps`: the original columns without a call: the first, and then each less the one before. Each
+      takes about a byte, which soon outweighs the carriers. These three are missing above `max_af`
+    - `carriers.call_rate`: among the original samples
+    - `carriers.source`: `format_version`, `cohort` (a digest of the sample keys in order), `n_samples` and `max_af`
+    - `carrier_index`: `cohort`, and the sample's original `index`
+
+    Format 1 has only call rates, so its missing calls count as non-carriers. That inflates the tests where cases and
+    controls differ in call rate. A run warns of it: run `sparsify` again.
+
+    A VariantDataset
+    ----------------
+    It has `GT`, or `LGT` and `LA`. Only its variant data are read, so a hole is a reference call: apply genotype
+    filters first. Each ALT allele but ``*`` and ``<NON_REF>`` gets a row in its minimal form, with `a_index` and
+    `was_split`.
+
+    Genotype files
+    --------------
+    Give any number of files, PLINK prefixes or patterns. The command line reads them in the same way.
+
+    - A .bed needs its .bim and .fam, and a .pgen its .psam and its .pvar or .pvar.zst. A BGEN needs ids, in a .sample
+      or in itself, and a .bgi spares a pass. A VCF or BCF is read on several cores if it has a .tbi or .csi.
+    - The build is that of the contig lengths in a VCF or .pvar, or else GRCh38. ``chr1``, ``1`` and ``01`` are one
+      contig, and so are PLINK's ``23`` and ``X``.
+    - Each ALT allele but ``*``, ``<*>`` and ``<NON_REF>`` gets a row in its minimal form. Indels are not left-aligned.
+    - A haploid call or dosage is doubled, and a call whose `FT` failed is missing. A half-call such as ``./1`` keeps
+      its carrier, and is missing for the other alleles.
+    - Variants on chromosome 0, at position 0 or with a failed FILTER are left out and counted. So are those on a contig
+      outside the build, such as a decoy, except in a command's run without Java.
+    - Samples are matched by id between files, and a file that lacks someone who is analysed is refused. So is an
+      annotated variant that comes twice.
+    - If ALT is the commoner allele in most variants, a .bim or BGEN is refused, since its alleles look swapped. Other
+      formats, and under ten variants, get a warning.
+    - Also refused are a sample-major .bed, a .pgen with a separate .pgi, a ploidy above 2, a file that is cut short, a
+      stale index, and a companion file from another set.
+    - In a bucket, a .bed is read by ranges. Any other file is copied, once for each machine, into TMPDIR.
     """
     require_spark()
     check_max_af(max_af)

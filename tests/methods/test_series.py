@@ -19,7 +19,7 @@ def only(architecture):
 
 @pytest.mark.parametrize("binary", [False, True])
 def test_the_bayes_factor_and_pips_are_those_of_every_set_of_acting_variants(binary):
-    """The model as docs/series.md states it, where any of n variants acts with chance 1.5 / (n + 3)."""
+    """The model as docs/methods.md states it, where any of n variants acts with chance 1.5 / (n + 3)."""
     random, n = np.random.default_rng(0), 4000
     genotypes = np.repeat(np.vstack([np.eye(5), np.zeros(5)]), [1, 3, 6, 12, 20, n - 42], axis=0)
     shift = genotypes @ [0, 0, 1.2, 0, 0.5]

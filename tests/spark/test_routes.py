@@ -1,4 +1,4 @@
-"""The table "What each kind of input gets" of docs/interface.md, by every way in."""
+"""What the docstring of `gene_test` says that each kind of input gets, by every way in."""
 
 import hail as hl
 import numpy as np

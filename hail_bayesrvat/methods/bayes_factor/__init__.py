@@ -44,6 +44,20 @@ class BayesFactor(Method):
         ``"auto"`` samples only linked blocks of more than 10 variants; ``"birth_death"`` samples the whole gene.
     jumps_per_variant
         The length of the sampler's run.
+
+    Carriers are coded 0 or 1, and a dosage counts from 0.5. An included variant's carriers get an effect of their own,
+    under a conjugate prior centred on `w`: a beta prior for a binary or tied trait, a gamma prior for a time to an
+    event, and else a normal g-prior. `prior_variance` keeps a commoner variant's prior from collapsing onto `w`. At the
+    default `alpha`, the prior probability is 0.6 for pLoF, and 0.05 to 0.46 by the scores' mean percentile for the
+    rest. So a null gene of 100 variants has about ten whose `bf_pip` is above 0.5, which `n_selected` counts.
+
+    Variants with an r squared of 0.02 or more form a block. A block of up to 10 is enumerated. A larger one gets the
+    birth-death sampler for its PIPs, and sequential Monte Carlo for its Bayes factor.
+
+    The P value is the null tail of the Bayes factor under the sign that the data favour, with Sidak's correction for
+    that choice. Its logarithm is a sum over disjoint sets of carriers, whose distributions are convolved by FFT, with
+    exponential tilting below 0.001. For a binary or tied trait, outcomes within a few percent of the observed Bayes
+    factor count as ties, which errs on the safe side.
     """
 
     name = "bf"

@@ -45,12 +45,26 @@ class BayesRVAT(Method):
         For rarity and every score that `priors` does not name.
     aggregation
         An element-wise PyTorch function from a person's load, genotypes x annotations x weights, to their burden.
+        On a cluster, define it in the script or notebook, or install its module on the executors.
     importance_samples
         Draws for the importance-weighted likelihood ratio. The first pass uses a quarter as many.
     ais_groups
         Named sets of annotations, each of which gets an importance score of its own.
     device
         Where PyTorch runs the variational fit.
+
+    `rarity` is 1 / sqrt(2 p (1 - p)) at the frequency p, scaled to [0, 1] within the gene.
+
+    A first pass integrates the weights over quasi-random prior draws, on a grid of beta. Where P < 0.001 (0.05 for a
+    binary or tied trait whose covariates take over 30% of the burden's variance), a mean-field variational fit follows,
+    and then the importance-weighted likelihood ratio. The authors' bound averages draws before it weights them, so ours
+    is tested against a dense integral and not against their output.
+
+    `beta` is the effect of a burden of 1. A Cauchy(0, 5) penalty keeps it finite under separation, and the P value is
+    not penalised. `standard_error` is the width of its interval over 3.92.
+
+    `ais` is the carriers' mean fall in posterior burden when an annotation is at its baseline: 0 for a consequence, and
+    the median for a score.
     """
 
     name = "bayesrvat"

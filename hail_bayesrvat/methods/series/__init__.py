@@ -31,6 +31,18 @@ class Series(Method):
         The weights of the scores and of the architectures.
     gene_prior
         For `pip`: the prior probability that a gene has any effect on a trait.
+
+    The architectures' chances, priors and shares of the P value are in ``series.architectures.ARCHITECTURES``. A
+    missense variant's rank is within its gene, by a mean of its phred-scaled scores with the weights of `priors`. A
+    variant without a consequence counts as missense, and a dosage counts from 0.5. A person with several variants
+    counts once, for the one that is likeliest to act.
+
+    `log10_bf` is over 14 effects: either sign of 3 SD or 6 log odds, halved six times. `architecture` has each one's
+    posterior probability, given that the gene acts. A variant's `pip` is the probability that it acts, and variants in
+    LD share it, by belief propagation.
+
+    The draws for the P value depend only on `seed` and the gene, so a run repeats exactly. For a time to an event it is
+    doubled, since an event ends its own follow-up, which makes a mid-P up to half too small.
     """
 
     name = "series"

@@ -1,6 +1,9 @@
 """The P value: the null tail of the Bayes factor, with its prior on the effect's size put at the edge of detection.
 
 Weaker effects could not be found, and stronger ones are found anyway.
+
+Each architecture has its share in place of its prior. Where a rare disease puts protective effects out of any test's
+reach, their share goes to the harmful ones.
 """
 
 from abc import ABC, abstractmethod

@@ -48,7 +48,10 @@ class GeneEvidence:
 
 
 def learn(genes: Sequence[GeneEvidence], score_names: Sequence[str]) -> SeriesPriors:
-    """The scores by forward selection on the marginal likelihood, and then the architectures by EM."""
+    """The scores by forward selection on the marginal likelihood, and then the architectures by EM.
+
+    Signs are chosen with the scores. Without clear evidence, the scores keep their default weights.
+    """
     if not genes:
         return SeriesPriors(dict.fromkeys(score_names, 1.0))
     genes = sorted(genes, key=lambda gene: -gene.log_bf)[:MAX_GENES]
