@@ -113,7 +113,11 @@ def _uneven_trait(kind, random):
             # A value at the limit says next to nothing.
             seen = y > y.min()
             score = (y - covariates @ np.linalg.lstsq(covariates[seen], y[seen])[0]) * seen
-        return y, covariates, ndtri(rankdata(score) / (len(y) + 1))
+        # Carriers are drawn within a group, so its own normal scores give the most even weights.
+        even = np.empty(len(y))
+        for own in (group, ~group):
+            even[own] = ndtri(rankdata(score[own]) / (own.sum() + 1))
+        return y, covariates, even
 
     return trait
 
