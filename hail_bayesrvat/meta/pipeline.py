@@ -16,6 +16,7 @@ from ..failures import require
 from ..formats.annotations import Annotations
 from ..null.prepare import TraitSummary
 from .heterogeneity import Heterogeneity
+from .overlap import refuse_overlap
 from .source import SummarySource
 from .stand_ins import WithStandIns
 from .summaries import Cohort
@@ -53,7 +54,9 @@ class Summaries:
                 f"max_af: {cohort.name} was summarised up to {cohort.max_af}, which is under {options.highest_af}."
             )
             require(options.highest_af <= cohort.max_af, problem)
-        return cls(cohorts, pooled_traits(cohorts, phenotypes), PooledVariants.of(cohorts))
+        traits, variants = pooled_traits(cohorts, phenotypes), PooledVariants.of(cohorts)
+        refuse_overlap(cohorts, variants.rows, [trait.name for trait in traits])
+        return cls(cohorts, traits, variants)
 
     def annotations(self, *, masks: bool) -> tuple[Annotations, list[str]]:
         return self.variants.annotations(self.cohorts, masks=masks)

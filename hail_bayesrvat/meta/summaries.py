@@ -35,6 +35,7 @@ GENOTYPES, ANNOTATIONS, COMMON = "genotypes.parquet", "annotations.parquet", "co
 _ABOUT = "cohort.json"
 # The last comes last: a folder that has it is complete.
 _NAMES = (GENOTYPES, ANNOTATIONS, COMMON, _ABOUT)
+_VALUES_AT_ONCE = 1_000_000
 SITE = {"contig": pa.string(), "position": pa.int32(), "ref": pa.string(), "alt": pa.string()}
 COUNTS = {"allele_count": pa.float64(), "n_called": pa.int32()}
 SUMS = ("n", "score", "expected", "variance")
@@ -106,6 +107,19 @@ class Cohort:
             needed = np.bincount(group, minlength=len(sizes)) > 0
             found = file.read_row_groups(np.flatnonzero(needed).tolist(), columns, use_threads=False)
         return found.take(rows - (sizes * ~needed).cumsum()[group])
+
+    def scores(self, rows: Array, names: Sequence[str]) -> Array:
+        """(rows, names) for ascending rows, with 0 for a trait that it lacks. The file is read a piece at a time."""
+        column = {trait.name: index for index, trait in enumerate(self.traits)}
+        found, start = np.zeros((len(rows), len(names)), np.float32), 0
+        known, columns = [name in column for name in names], [column[name] for name in names if name in column]
+        with _opened(f"{self.folder}/{GENOTYPES}") as file:
+            for batch in file.iter_batches(_VALUES_AT_ONCE // len(column), columns=["score"], use_threads=False):
+                own = slice(*np.searchsorted(rows, [start, start + len(batch)]))
+                values = batch["score"].flatten().to_numpy().reshape(len(batch), -1)
+                found[own, known] = values[np.ix_(rows[own] - start, columns)]
+                start += len(batch)
+        return found
 
 
 @contextmanager
