@@ -40,12 +40,13 @@ from .executor import ITEMS, pickled_each, unpickled
 from .index import GeneIndex
 from .interaction import Modifier
 from .lists import unpack
-from .mapped import Stored
+from .mapped import Stored, map_file
 from .nesting import GeneRows
 from .priors import check_learning, fold_of, learn_priors, promising_genes, read_priors
 from .record import FURTHER_GLOBALS, GLOBALS, read_scaling, result_globals, stored_priors
 from .relatives import AUTO, IN_A_RUN, GivenPairs, alleles_in_part, given_pairs, infer_relatives
 from .scan import Scan
+from .sex import refuse_unadjusted_sex
 from .source import PER_VARIANT, Layout, Samples, Source
 from .study import Study
 from .worker import Job, Task, cut
@@ -212,6 +213,8 @@ class Run:
             related = infer_relatives(workers.map(alleles_in_part, scan.parts), samples.n_samples, IN_A_RUN)
             if related.nnz:
                 stored = _write_null_models(models := models.with_relatives(related), samples.traits(), path)
+        blocks = (block.load(map_file(str(path)))[1] for block in stored[1])
+        refuse_unadjusted_sex(index, scan, models, blocks, workers)
         analysis = modifier.added_to(request.analysis, models) if modifier else request.analysis
         study = Study(analysis, {}, models.summaries, chromosomes, recessive=options.recessive)
         request = replace(request, settings=request.settings | {"methods": analysis.methods})
