@@ -1,12 +1,16 @@
 """The plain cause of a failure, which Java or a worker reports with pages of stack."""
 
+import logging
 import re
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 WORKER_DIED = "A Python worker died, most often for lack of memory. Give the run more, or use fewer cores."
 QUIET_SECONDS = 4  # before a step shows its progress
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 _FULL = r"No space left on device|Disk quota exceeded"
 _OPENS, _CLOSES = "[refused] ", " [/refused]"
@@ -45,6 +49,20 @@ def refusal_in(error: BaseException) -> str | None:
 def was_interrupted(error: BaseException | None) -> bool:
     """Ctrl-C during a call to Java comes back wrapped in another error."""
     return error is not None and (isinstance(error, KeyboardInterrupt) or was_interrupted(error.__context__))
+
+
+class Stop:
+    """A handler that gives a scheduler's stop, or a closed terminal, the same clean-up as Ctrl-C."""
+
+    received: signal.Signals | None = None
+
+    def __call__(self, number: int, _frame: Any) -> None:
+        self.received = self.received or signal.Signals(number)
+        # py4j logs a traceback for every call that is cut short.
+        logging.disable()
+        # A second signal must not cut the clean-up short.
+        if not was_interrupted(sys.exception()):
+            raise KeyboardInterrupt
 
 
 def plain_cause(error: BaseException, temporary_folders: str) -> str | None:

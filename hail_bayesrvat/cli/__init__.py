@@ -1,22 +1,23 @@
 """The `hail-bayesrvat` command. Nothing slow is imported until the arguments are parsed."""
 
+import logging
 import re
 import signal
 import sys
 import traceback
 from collections.abc import Sequence
 
-from ..failures import RunError, plain_cause, was_interrupted
+from ..failures import STOP_SIGNALS, RunError, Stop, plain_cause, was_interrupted
 from .arguments import PROGRAM, build_parser
-
-_INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     options = build_parser().parse_args(argv)
-    # A scheduler's stop gets the same clean-up as Ctrl-C.
-    handlers = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGINT, signal.SIGTERM)}
+    stop, disabled = Stop(), logging.root.manager.disable
+    # Under nohup, a closed terminal is to be ignored.
+    wanted = [n for n in STOP_SIGNALS if n != signal.SIGHUP or signal.getsignal(n) is not signal.SIG_IGN]
+    handlers = {number: signal.signal(number, stop) for number in wanted}
     try:
         if options.cores is not None and options.cores < 1:
             raise ValueError("--cores must be at least 1")
@@ -26,12 +27,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (Exception, KeyboardInterrupt) as error:
         if options.traceback:
             traceback.print_exc()
-        if was_interrupted(error):
-            print(f"{PROGRAM}: interrupted.", file=sys.stderr)
-            return _INTERRUPTED
+        if stop.received or was_interrupted(error):
+            number = stop.received or signal.SIGINT
+            cause = "interrupted" if number == signal.SIGINT else f"stopped by {number.name}"
+            print(f"{PROGRAM}: {cause}.", file=sys.stderr)
+            return 128 + number
         print(f"{PROGRAM}: error: {_describe(error)}", file=sys.stderr)
         return 1
     finally:
+        logging.disable(disabled)
         for number, handler in handlers.items():
             signal.signal(number, handler)
     return 0

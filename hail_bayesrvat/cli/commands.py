@@ -11,7 +11,7 @@ from ..engine.pool import Pool
 from ..formats.genotypes import GenotypeSet
 from ..formats.kinship import write_kinship
 from ..formats.small_counts import check_min_count
-from ..formats.staging import exists, refuse_unusable_path, staged
+from ..formats.staging import clear_killed_runs, exists, refuse_unusable_path, staged
 from ..formats.text import first_lines, is_folder
 from ..meta.summaries import Cohort, new_folder
 from ..meta.summarizing import cohort_name
@@ -99,10 +99,11 @@ def _new_output(options: Namespace) -> tuple[str, str, str]:
     check_max_af(options.max_af)
     out = options.out.rstrip("/")
     refuse_unusable_path(out)
+    folder, slash, name = out.rpartition("/")
+    clear_killed_runs(folder := folder or slash or ".")
     if exists(out) and not options.overwrite:
         raise ValueError(f"{out} exists already. Choose another --out, or replace it with --overwrite")
-    folder, slash, name = out.rpartition("/")
-    return out, folder or slash or ".", name
+    return out, folder, name
 
 
 def sparsify(options: Namespace) -> None:

@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import pickle
 import signal
-import tempfile
 import threading
 import uuid
 from collections import deque
@@ -14,7 +13,7 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import pairwise
-from multiprocessing import forkserver
+from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from tqdm.auto import tqdm
 
 from ..data.types import Array
 from ..failures import QUIET_SECONDS, WORKER_DIED, RunError
+from ..formats.leftovers import temporary_folder
 from .parts import Part
 from .source import Chunk
 from .worker import Job
@@ -32,19 +32,21 @@ from .worker import Job
 class Pool(ExitStack):
     """With one core, the work is done in this process. However the run ends, no process or file stays behind."""
 
-    def __init__(self, n_cores: int | None = None, temporary_folder: str | None = None) -> None:
+    def __init__(self, n_cores: int | None = None, tmp_dir: str | None = None) -> None:
         super().__init__()
         self.n_cores = n_cores or len(getattr(os, "sched_getaffinity", lambda _: range(os.cpu_count() or 1))(0))
-        folder = tempfile.TemporaryDirectory(prefix="hail-bayesrvat-", dir=temporary_folder)
-        self._folder, self._title = Path(self.enter_context(folder)), ""
+        if "://" in str(tmp_dir):
+            raise ValueError(f"--tmp-dir {tmp_dir} is not a plain local folder, which a run without Spark needs")
+        self._folder, self._title = Path(self.enter_context(temporary_folder(tmp_dir))), ""
         self._processes = self._start() if self.n_cores > 1 else None
 
     def _start(self) -> ProcessPoolExecutor:
         # A fork of this process would inherit its threads' locks. The server imports PyTorch once for all.
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload([__name__])
-        with _sigint_blocked():
-            forkserver.ensure_running()
+        for server in (resource_tracker, forkserver):
+            with _deaf_to_terminal():
+                server.ensure_running()
         lifeline, held = context.Pipe(duplex=False)
         processes = ProcessPoolExecutor(self.n_cores, context, _end_with, (lifeline,))
         self.callback(processes.shutdown, cancel_futures=True)
@@ -101,9 +103,9 @@ class Pool(ExitStack):
 
 
 @contextmanager
-def _sigint_blocked() -> Iterator[None]:
-    """A process that starts meanwhile never sees Ctrl-C, which a terminal sends to all. Only this one answers it."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+def _deaf_to_terminal() -> Iterator[None]:
+    """A process that starts meanwhile never sees Ctrl-C or a hang-up, which a terminal sends to all of them."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGHUP])
     try:
         yield
     finally:

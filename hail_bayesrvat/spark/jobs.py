@@ -4,13 +4,14 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import hail as hl
 from pyspark import SparkContext
 from tqdm.auto import tqdm
 
-from ..failures import QUIET_SECONDS, was_interrupted
+from ..failures import QUIET_SECONDS, STOP_SIGNALS, Stop, was_interrupted
 
 
 @contextmanager
@@ -56,16 +57,18 @@ def interruptible() -> Iterator[None]:
             while not done.wait(0.2):
                 context.cancelAllJobs()
 
-    def interrupt(*_: Any) -> None:
+    def interrupt(then: Any, *arguments: Any) -> None:
         cancelling.append(threading.Thread(target=cancel, daemon=True))
         cancelling[-1].start()
-        raise KeyboardInterrupt
+        then(*arguments)
 
     with ExitStack() as handlers:
-        for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
+        for number in STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ():
             handler = signal.getsignal(number)
-            if handler is signal.default_int_handler or getattr(handler, "__module__", "") == SparkContext.__module__:
-                handlers.callback(signal.signal, number, signal.signal(number, interrupt))
+            if getattr(handler, "__module__", "") == SparkContext.__module__:
+                handler = signal.default_int_handler
+            if handler is signal.default_int_handler or isinstance(handler, Stop):
+                handlers.callback(signal.signal, number, signal.signal(number, partial(interrupt, handler)))
         try:
             yield
         except Exception as error:

@@ -1,6 +1,5 @@
 """Spark and the file system, for the length of one call."""
 
-import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
@@ -20,6 +19,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import ArrayType, DataType, StructType
 
 from ..failures import RunError, marked, plain_cause, refusal_in
+from ..formats.leftovers import temporary_folder
 from .jobs import interruptible
 
 
@@ -97,7 +97,7 @@ class Workspace(ExitStack):
 
     @cached_property
     def local_folder(self) -> Path:
-        return Path(self.enter_context(tempfile.TemporaryDirectory(prefix="hail-bayesrvat-")))
+        return Path(self.enter_context(temporary_folder()))
 
     def write(self, table: hl.Table | DataFrame, most_rows: int = 1_000_000) -> str:
         """Compute the table into Parquet files that every executor can read, and return their folder."""

@@ -5,11 +5,14 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
-from hail_bayesrvat import formats
-from hail_bayesrvat.cli import main
+from hail_bayesrvat.cli import commands, main
+from hail_bayesrvat.failures import WORKER_DIED
+from hail_bayesrvat.formats import staging
 from tests.cli.made_files import Study
 from tests.cli.test_staging import content
 
@@ -71,22 +74,90 @@ def test_a_truncated_vcf(study, out, capsys):
     assert "truncated" in message_of(study.arguments(path, out, "--overwrite"), capsys)
 
 
-def test_a_full_disk(study, out, capsys, monkeypatch):
+@pytest.mark.parametrize("step", ["engine.parts.Part.saved", "formats.write_results_tsv", "cli.outputs.write_text"])
+def test_a_full_disk(study, out, capsys, monkeypatch, step):
     def no_space(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(formats, "write_results_tsv", no_space)
+    monkeypatch.setattr(f"hail_bayesrvat.{step}", no_space)
     assert "The disk is full" in message_of(study.arguments("calls.vcf.gz", out, "--overwrite", "--cores", "1"), capsys)
 
 
-def test_ctrl_c(out, tmp_path):
+@contextmanager
+def held_run(study, out, scratch):
+    """A run on two cores whose workers never finish. It has begun once one of them has printed its id."""
+    code = "from tests.cli.test_failures import main_that_holds; main_that_holds()"
+    arguments = study.arguments("calls.vcf.gz", out, "--overwrite", "--cores", "2", "--tmp-dir", str(scratch))
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    root = Path(__file__).parents[2]
+    with subprocess.Popen([sys.executable, "-c", code, *arguments], cwd=root, start_new_session=True, **pipes) as run:
+        try:
+            yield run, int(run.stdout.readline())
+        finally:
+            run.kill()
+
+
+def main_that_holds():
+    from hail_bayesrvat.engine.pool import Pool
+
+    work = "import os, signal; print(os.getpid(), flush=True); signal.pause()"
+    Pool.keep = lambda pool, *_: list(pool.map(exec, [work]))
+    sys.exit(main())
+
+
+@pytest.mark.parametrize(
+    ("send", "status", "message"),
+    [
+        (lambda run, worker: os.killpg(run, signal.SIGINT), 130, "interrupted."),
+        (lambda run, worker: os.kill(run, signal.SIGTERM), 143, "stopped by SIGTERM."),
+        (lambda run, worker: os.killpg(run, signal.SIGHUP), 129, "stopped by SIGHUP."),
+        (lambda run, worker: os.kill(worker, signal.SIGKILL), 1, f"error: {WORKER_DIED}"),
+    ],
+    ids=["Ctrl-C", "SIGTERM", "hang-up", "killed worker"],
+)
+def test_a_signal_leaves_no_process_and_no_file(study, out, tmp_path, send, status, message):
+    with held_run(study, out, scratch := tmp_path / "scratch") as (run, worker):
+        send(run.pid, worker)
+        printed = run.stderr.read()  # which ends only once no process holds the pipe
+        assert run.wait() == status
+    assert printed.endswith(f"hail-bayesrvat: {message}\n")
+    assert "Traceback" not in printed
+    assert not list(scratch.iterdir())
+
+
+def test_workers_die_with_a_killed_run_and_the_next_run_clears_its_files(study, out, tmp_path, capsys):
+    scratch = tmp_path / "scratch"
+    further = "--overwrite", "--cores", "1", "--tmp-dir", str(scratch), "--phenotype-columns", "absent"
+
+    def left_after_another_run():
+        message_of(study.arguments("calls.vcf.gz", out, *further), capsys)
+        return len([*out.glob(".incomplete-*"), *scratch.iterdir()])
+
+    with held_run(study, out, scratch) as (run, _):
+        assert left_after_another_run() == 2
+        run.kill()
+        run.stderr.read()
+    assert left_after_another_run() == 0
+
+
+def test_a_second_signal_does_not_cut_the_clean_up_short(study, out, monkeypatch, capsys):
+    remove = staging._remove
+    monkeypatch.setattr(commands, "_from_genotypes", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(staging, "_remove", lambda path: (signal.raise_signal(signal.SIGINT), remove(path)))
+    assert main(study.arguments("calls.vcf.gz", out, "--overwrite")) == 143
+
+
+@pytest.mark.parametrize(
+    ("number", "message"), [(signal.SIGINT, "interrupted."), (signal.SIGTERM, "stopped by SIGTERM.")]
+)
+def test_a_signal_on_the_route_through_hail(out, tmp_path, number, message):
     scratch = tmp_path / "scratch"
     command = [sys.executable, "-m", "hail_bayesrvat.cli", "demo", "--out", out, "--overwrite", "--tmp-dir", scratch]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
         next(line for line in process.stderr if line.startswith("Simulating"))
-        os.killpg(process.pid, signal.SIGINT)
+        os.killpg(process.pid, number)
         rest = process.stderr.read()
-    assert process.returncode == 130
-    assert "hail-bayesrvat: interrupted." in rest
+    assert process.returncode == 128 + number
+    assert f"hail-bayesrvat: {message}" in rest
     assert "Traceback" not in rest
     assert not list(scratch.glob("*"))

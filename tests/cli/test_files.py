@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 
@@ -124,16 +123,3 @@ def test_an_earlier_runs_hail_table_does_not_outlive_it(cohort, tmp_path):
     (tmp_path / "settings.json").write_text('{"command_line": {}}')
     assert run(cohort, cohort.write("bed"), tmp_path, "--overwrite", "--details-below", 0) == 0
     assert not (tmp_path / "results.ht").exists()
-
-
-def test_ctrl_c_stops_every_process_and_leaves_no_file(cohort, tmp_path):
-    (scratch := tmp_path / "scratch").mkdir()
-    arguments = cohort.arguments(cohort.write("bed"), tmp_path / "out", "--cores", 2, "--tmp-dir", scratch)
-    command = [sys.executable, "-m", "hail_bayesrvat.cli", *arguments]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
-        next(line for line in process.stderr if line.startswith("Scores"))
-        os.killpg(process.pid, signal.SIGINT)
-        rest = process.stderr.read()  # which ends only once no process holds the pipe
-    assert process.returncode == 130
-    assert "Traceback" not in rest
-    assert list(tmp_path.rglob("*")) == [scratch]

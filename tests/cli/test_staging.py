@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -45,7 +46,7 @@ def test_an_interrupted_run_leaves_things_as_they_were(earlier, tmp_path):
     assert list(tmp_path.iterdir()) == [earlier]
 
 
-@pytest.mark.parametrize("failing", range(4))
+@pytest.mark.parametrize("failing", range(5))
 def test_a_failed_move_puts_the_earlier_results_back(earlier, monkeypatch, failing):
     before, move, calls = content(earlier), staging._move, iter(range(100))
 
@@ -58,6 +59,50 @@ def test_a_failed_move_puts_the_earlier_results_back(earlier, monkeypatch, faili
     with pytest.raises(OSError, match="No space"), staging.staged(str(earlier), NAMES) as hidden:
         fill(hidden, "new")
     assert content(earlier) == before
+
+
+def kill_at_move(folder, count, monkeypatch):
+    """Leaves `folder` as it is before that move, or after the last one."""
+    copy, move, calls = folder.with_name("copy"), staging._move, iter(range(100))
+
+    def copy_and_move(source, target):
+        if (call := next(calls)) == count:
+            shutil.copytree(folder, copy)
+        move(source, target)
+        if (call, count) == (4, 5):
+            shutil.copytree(folder, copy)
+
+    with monkeypatch.context() as patch, staging.staged(str(folder), NAMES) as hidden:
+        fill(hidden, "new")
+        patch.setattr(staging, "_move", copy_and_move)
+    return copy
+
+
+@pytest.mark.parametrize("count", range(6))
+def test_after_a_kill_the_next_run_finds_one_whole_output(earlier, monkeypatch, count):
+    folder = kill_at_move(earlier, count, monkeypatch)
+    staging.refuse_used_folder(str(folder), overwrite=True)
+    text = "new" if count == 5 else "old"
+    assert content(folder) == {"table/part": text, "settings": text, "mine": "mine"}
+    assert len(list(folder.iterdir())) == 3
+
+
+def test_earlier_output_that_cannot_go_back_is_kept(earlier, monkeypatch, caplog):
+    folder = kill_at_move(earlier, 3, monkeypatch)
+    (folder / "settings").write_text("mine")
+    staging.refuse_used_folder(str(folder), overwrite=True)
+    assert (folder / "settings").read_text() == "mine"
+    assert [path.read_text() for path in folder.glob(".incomplete-*/earlier/settings")] == ["old"]
+    assert "Keep or delete it" in caplog.text
+
+
+def test_the_folder_of_a_live_run_or_of_another_machine_stays(tmp_path):
+    with staging.staged(str(tmp_path / "live"), NAMES) as hidden:
+        shutil.copytree(tmp_path / "live", tmp_path / "far")
+        (tmp_path / "far" / Path(hidden).name / ".owner").write_text("another machine")
+        for name in ("live", "far"):
+            with pytest.raises(ValueError, match="Another run is writing"):
+                staging.refuse_used_folder(str(tmp_path / name), overwrite=False)
 
 
 def test_an_empty_folder_is_free_and_a_pattern_is_refused(tmp_path):
