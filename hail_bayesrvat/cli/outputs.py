@@ -83,18 +83,21 @@ class Folder:
         formats.write_results_tsv(self.parquet, f"{self.path}/results.tsv")
         formats.write_variants_tsv(self.parquet, f"{self.path}/variants.tsv")
         report.write(self.parquet, f"{self.path}/report.html")
-        recorded = ResultFile(self.parquet).globals
-        settings = {"command_line": vars(options), **recorded, "settings": json.loads(recorded["settings"])}
+        results = ResultFile(self.parquet)
+        settings = {"command_line": vars(options), **results.globals, "settings": results.settings}
         write_text(f"{self.path}/settings.json", json.dumps(settings, indent=2) + "\n")
         return report.top_tests(self.parquet, _PRINTED)
 
 
 def print_top(tests: list[Any], folder: str, planted: Collection[tuple[str, str]] = ()) -> None:
-    rows = [("gene", "trait", "carriers", "P", "")]
+    # The tests are ranked by the whole gene's P, so it is shown where it is another.
+    whole = any(test.mask and test.gene_neg_log10_p != test.neg_log10_p for test in tests)
+    rows = [("gene", "trait", "carriers", "P", *["P, whole gene"] * whole, "")]
     for test in tests:
         mark = "planted" if (test.gene, test.phenotype) in planted else ""
         carriers = "hidden" if test.n_carriers is None else f"{test.n_carriers:,}"
-        rows.append((test.gene, test.phenotype, carriers, report.format_p(test.neg_log10_p), mark))
+        strengths = test.neg_log10_p, *[test.gene_neg_log10_p] * whole
+        rows.append((test.gene, test.phenotype, carriers, *map(report.format_p, strengths), mark))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

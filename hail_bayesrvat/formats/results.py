@@ -58,6 +58,14 @@ class Results(ABC):
         return {trait["name"] for trait in self.globals.get("phenotypes") or () if trait["kind"] != "quantitative"}
 
     @property
+    def settings(self) -> dict[str, Any]:
+        return json.loads(self.globals.get("settings") or "{}")
+
+    @property
+    def recessive(self) -> bool:
+        return self.settings.get("inheritance") == "recessive"
+
+    @property
     def gene_fields(self) -> list[str]:
         """The key's fields that name the gene. In `burden_scores`, those after the phenotype name the person."""
         if "phenotype" not in self.key[1:]:

@@ -10,7 +10,7 @@ import numpy as np
 from ..formats.results import Results, as_dict
 from ..formats.small_counts import with_min_count
 from .groups import GroupEffects
-from .numbers import RATIOS, format_effect, format_p
+from .numbers import RATIOS, format_effect, format_p, per
 from .points import visible
 from .selection import Gene, one_test
 from .style import BLUE, CLASS_COLOURS, GREY, Chart, Trace, as_figure, as_text, axis, markers, new_chart
@@ -34,6 +34,7 @@ class GeneDetails:
     unit: str | None
     pip_meaning: str
     groups: GroupEffects | None
+    recessive: bool
 
     @staticmethod
     def columns(results: Results) -> list[str]:
@@ -52,7 +53,8 @@ class GeneDetails:
             [variant for variant in row.get("variants") or () if variant.get("pip") is not None],
             row.get("effect_unit"),
             _PAPERS_PIP if results.format_version == 1 else _AVERAGED_PIP,
-            GroupEffects.of(row, title),
+            GroupEffects.of(results, row, title),
+            results.recessive,
         )
 
 
@@ -128,7 +130,7 @@ def pips_chart(details: GeneDetails) -> Chart:
                     CLASS_COLOURS.get(consequence, BLUE),
                     6 + 3 * np.log1p([variants[index]["allele_count"] or 0 for index in own]),
                     name=as_text(consequence or "variant"),
-                    text=[_describe(variants[index], details.unit) for index in own],
+                    text=[_describe(variants[index], details) for index in own],
                     hovertemplate=f"%{{text}}<br>{details.pip_meaning}: %{{y:.3f}}<extra></extra>",
                 )
             )
@@ -143,9 +145,10 @@ def pips_chart(details: GeneDetails) -> Chart:
     )
 
 
-def _describe(variant: Mapping[str, Any], unit: str | None) -> str:
+def _describe(variant: Mapping[str, Any], details: GeneDetails) -> str:
+    unit, copies = details.unit, "people" if details.recessive else "alleles"
     known = {name: value for name, value in variant.items() if value is not None}
-    counts = {"allele_count": "alleles", "case_allele_count": "in cases", "n_homozygotes": "homozygotes"}
+    counts = {"allele_count": copies, "case_allele_count": "in cases", "n_homozygotes": "homozygotes"}
     lines = [
         ":".join(map(str, [*known["locus"].values(), *known["alleles"]])),
         ", ".join(f"{round(known[name], 1):,.10g} {words}" for name, words in counts.items() if name in known),
@@ -153,7 +156,8 @@ def _describe(variant: Mapping[str, Any], unit: str | None) -> str:
     if "af" in known:
         lines.append(f"Frequency: {known['af']:.2g}")
     if "beta" in known and unit:
-        lines.append(f"Per allele: {format_effect(unit, math.exp(known['beta']) if unit in RATIOS else known['beta'])}")
+        effect = format_effect(unit, math.exp(known["beta"]) if unit in RATIOS else known["beta"])
+        lines.append(f"{per(details.recessive)}: {effect}")
     p_values = {"neg_log10_p": "Its own P", "neg_log10_p_without": "The gene's P without it"}
     lines += [f"{words}: {format_p(known[name])}" for name, words in p_values.items() if name in known]
     if "bf_pip" in known:

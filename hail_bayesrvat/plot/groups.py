@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ..formats.results import Results, as_dict
 from ..formats.small_counts import with_min_count
-from .numbers import RATIOS, format_effect, format_p
+from .numbers import RATIOS, format_effect, format_p, per
 from .selection import Gene, one_test
 from .style import BLUE, GREY, RED, Chart, as_figure, as_text, axis, markers, new_chart
 
@@ -30,13 +30,14 @@ class GroupEffects:
     test: str  # of `COMPARISONS`
     neg_log10_p: float | None
     by_burden: dict[str, dict[str | None, Effect]]
+    recessive: bool
 
     @staticmethod
     def columns(results: Results) -> list[str]:
         return results.present(*COMPARISONS, "effect_unit", *_POOLED, "effect_by_consequence")
 
     @classmethod
-    def of(cls, row: Mapping[str, Any], title: str) -> Self | None:
+    def of(cls, results: Results, row: Mapping[str, Any], title: str) -> Self | None:
         """None without any group's effect."""
         test = next((name for name in COMPARISONS if name in row), "")
         if not (found := row.get(test)) or not (groups := as_dict(found.get(f"{COMPARISONS[test]}s"))):
@@ -44,20 +45,24 @@ class GroupEffects:
         by_class = as_dict(row.get("effect_by_consequence")).get("pLoF") or {}
         pooled = {"": [row.get(name) for name in _POOLED], "lof_": [by_class.get(end) for end in _ENDS]}
         by_burden: dict[str, dict[str | None, Any]] = {}
-        for burden, prefix in (("all tested alleles", ""), ("pLoF alleles", "lof_")):
+        for burden, prefix in zip(burden_names(results), pooled, strict=True):
             effects = {name: [own[prefix + end] for end in _ENDS] for name, own in groups.items()}
             known = {name: tuple(own) for name, own in (effects | {None: pooled[prefix]}).items() if None not in own}
             by_burden |= {burden: known} if known else {}
-        return cls(title, row.get("effect_unit") or "", test, found.get("neg_log10_p"), by_burden)
+        return cls(title, row.get("effect_unit") or "", test, found.get("neg_log10_p"), by_burden, results.recessive)
+
+
+def burden_names(results: Results) -> list[str]:
+    return [f"{kind} {'variants' if results.recessive else 'alleles'}" for kind in ("all tested", "pLoF")]
 
 
 def forest(results: Any, gene: Gene = "", phenotype: str | None = None, *, min_count: int = 0) -> "Figure":
-    """The effect per allele with its 95% interval, in each cohort or group of an interaction, and in all together."""
+    """The effect with its 95% interval, in each cohort or group of an interaction, and in all together."""
     table = with_min_count(results, min_count)
     if not table.present(*COMPARISONS):
         raise ValueError("A forest plot needs the result of meta_analyze, or of gene_test with an interaction")
     rows, title = one_test(table, gene, phenotype, GroupEffects.columns(table))
-    if (effects := GroupEffects.of(rows[:1].to_pylist()[0], title)) is None:
+    if (effects := GroupEffects.of(table, rows[:1].to_pylist()[0], title)) is None:
         raise ValueError(
             f"{title} has no effects by group. They need the status 'ok' and a P value of at most details_below, "
             "and min_count hides them"
@@ -95,7 +100,7 @@ def forest_chart(effects: GroupEffects) -> Chart:
         [effects.title, *notes],
         traces,
         legend=True,
-        xaxis=axis(f"Per allele ({as_text(effects.unit)})", type="log" if is_ratio else "linear"),
+        xaxis=axis(f"{per(effects.recessive)} ({as_text(effects.unit)})", type="log" if is_ratio else "linear"),
         yaxis={"tickvals": [-row for row in range(len(names))], "ticktext": labels, "range": [0.5 - len(names), 0.5]},
         shapes=[none | {"line": {"color": GREY, "dash": "dash", "width": 1}}],
         plot_height=max(160, 40 * len(names)),

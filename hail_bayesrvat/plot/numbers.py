@@ -36,3 +36,8 @@ def format_effect(unit: str, effect: float, lower: float | None = None, upper: f
 
     estimate = f"{RATIOS[unit]} {number(effect)}" if unit in RATIOS else f"{number(effect)} {unit}"
     return estimate if lower is None or upper is None else f"{estimate} ({number(lower)} to {number(upper)})"
+
+
+def per(recessive: bool) -> str:
+    """What an effect is of."""
+    return "With both copies hit" if recessive else "Per allele"

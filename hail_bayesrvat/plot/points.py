@@ -10,12 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..data.types import Array
+from ..formats.annotations import with_columns
 from ..formats.results import Results
 from .naming import MaskTally, Naming, labels
 from .numbers import counted
 from .style import BLUE, MINUS_LOG, Trace, as_text, markers
 
-COMBINED = "combined"
+COMBINED, WHOLE_GENE = "combined", "whole gene"
+_COMBINATIONS = {COMBINED: "neg_log10_p", WHOLE_GENE: "gene_neg_log10_p"}
 # Points closer than this share of an axis cannot be told apart.
 _RESOLUTION = (1 / 400, 1 / 150)
 _MOST_POINTS = 1_000_000
@@ -66,6 +68,12 @@ class Points:
         """Those with a P value from each of the methods."""
         return self.filter(reduce(np.logical_and, (np.isfinite(self.strength(method)) for method in methods)))
 
+    def whole_genes(self) -> Self:
+        """Of one trait's points, one for each gene that has a P value of its own."""
+        known = self.known(WHOLE_GENE)
+        tests = known.tests.take(np.unique(known.codes("gene")[0], return_index=True)[1])
+        return replace(self, tests=with_columns(tests, mask=pa.repeat("", len(tests))), n_masks=1)
+
     def describe(self) -> str:
         of_trait = "" if self.phenotype is None else f"{self.phenotype}, "
         return of_trait + counted(self.n_tests, "test")
@@ -93,9 +101,9 @@ def collect_points(
     """The tests that have a P value. Given `cells`, those of a very large scan are merged as they come."""
     choices = [COMBINED, *results.methods]
     for method in methods:
-        if method not in choices:
+        if method not in (*choices, WHOLE_GENE):
             raise ValueError(f"The results have no method {method!r}. Choose from: {', '.join(choices)}")
-    sources = {method: "neg_log10_p" if method == COMBINED else f"{method}.neg_log10_p" for method in methods}
+    sources = {method: _COMBINATIONS.get(method, _column(method)) for method in methods}
     results.require(*sources.values())
     naming, masks = Naming(results), MaskTally()
     # Which counts are hidden depends on the cases, so choosing genes by the counts that are left would bias lambda.

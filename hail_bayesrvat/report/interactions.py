@@ -33,7 +33,7 @@ def top_interactions(results: Results, count: int) -> list[InteractionRow]:
     assert best is not None
     found = []
     for gene, row in zip(labels(naming.of(best)).to_pylist(), best.to_pylist(), strict=True):
-        effects, texts = GroupEffects.of(row, gene), {}
+        effects, texts = GroupEffects.of(results, row, gene), {}
         for burden, own in effects.by_burden.items() if effects else ():
             texts[burden] = [
                 f"{name}: {format_effect(row['effect_unit'], *each)}" for name, each in own.items() if name

@@ -14,10 +14,10 @@ from ..formats.text import refuse_existing, write_text
 from ..plot.figures import compare_chart
 from ..plot.gene import GeneDetails, ais_chart, pips_chart, weights_chart
 from ..plot.genome import manhattan_chart
-from ..plot.groups import COMPARISONS, forest_chart
+from ..plot.groups import COMPARISONS, burden_names, forest_chart
 from ..plot.naming import EXOME_WIDE
 from ..plot.numbers import counted, format_level, format_p
-from ..plot.points import COMBINED, Points, collect_points
+from ..plot.points import COMBINED, WHOLE_GENE, Points, collect_points
 from ..plot.quantiles import MIN_EXPECTED, TAIL, by_mask, qq_chart
 from ..plot.style import Chart
 from .interactions import top_interactions
@@ -64,15 +64,17 @@ def render(
         tail=TAIL,
         top=[masks[0] for masks in tests[:top]],
         interactions=top_interactions(table, min(top, 20)),
-        options=(settings := json.loads(recorded.get("settings", "{}"))),
+        options=table.settings,
+        recessive=table.recessive,
+        burdens=burden_names(table),
         plotted=plotted,
-        trait_charts=_trait_charts(table, plotted, summary.n_masks),
+        trait_charts=_trait_charts(table, plotted, summary),
         explained=[(tests[rank], own) for rank, own in details.items()],
         gene_charts=[_gene_charts(own) for own in details.values()],
         left_out=left_out(recorded, summary.status),
         paragraph=methods_paragraph(table, summary),
         notes=[note | {"text": _EXAMPLE.sub(": [withheld].", note["text"])} for note in recorded.get("notes") or ()],
-        settings=json.dumps(settings, indent=2, ensure_ascii=False),
+        settings=json.dumps(table.settings, indent=2, ensure_ascii=False),
         plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
     )
 
@@ -101,18 +103,20 @@ def _rounded(values: Any) -> Any:
     return np.round(values, 4).tolist()
 
 
-def _trait_charts(results: Results, traits: list[str], n_masks: int) -> list[dict[str, list[Chart]]]:
+def _trait_charts(results: Results, traits: list[str], summary: Summary) -> list[dict[str, list[Chart]]]:
     """For each trait, charts by the place that they go in."""
     if not traits:
         return []
     pair = [name for name in results.methods if name not in COMPARISONS][:2]
-    everything, charts = Points(collect_points(results, [COMBINED, *pair], traits).tests, n_masks), []
+    methods = [COMBINED, *pair, *[WHOLE_GENE] * summary.by_gene]
+    everything, charts = Points(collect_points(results, methods, traits).tests, summary.n_masks), []
     for trait in traits:
         points = everything.of(trait).known(COMBINED)
         small = [qq_chart(own, COMBINED) for own in by_mask(points).values()]
         if len(pair) == 2 and len(both := points.known(*pair)):
             small.append(compare_chart(both, pair[1], pair[0]))
-        wide = [manhattan_chart(points, COMBINED, EXOME_WIDE) for _ in results.present("interval")]
+        shown, method = (points.whole_genes(), WHOLE_GENE) if summary.by_gene else (points, COMBINED)
+        wide = [manhattan_chart(shown, method, EXOME_WIDE)] if len(shown) and results.present("interval") else []
         charts.append({"manhattan": wide, "qq": small})
     return charts
 

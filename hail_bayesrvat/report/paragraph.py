@@ -1,6 +1,5 @@
 """A paragraph for a paper's methods, which says only what the table records about its run."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -46,7 +45,7 @@ def methods_paragraph(results: Results, summary: Summary) -> Paragraph | None:
     recorded = results.globals
     if not summary.n_tests or not {"settings", "version", "seed", "phenotypes"} <= set(recorded):
         return None
-    settings, tested = json.loads(recorded["settings"]), set(summary.tested_traits)
+    settings, tested = results.settings, set(summary.tested_traits)
     traits = [trait for trait in recorded["phenotypes"] if trait["name"] in tested]
     # The combined P is of the methods that ran, even if a user has dropped a method's field since.
     methods = [method["name"] for method in settings.get("methods", ())] or results.methods
@@ -62,7 +61,7 @@ def methods_paragraph(results: Results, summary: Summary) -> Paragraph | None:
         *_null_models(settings, traits),
         *_relatives(settings, recorded.get("relatives") or {}),
         *_tests(settings, methods, cited),
-        *_inference(results, summary, recessive=settings.get("inheritance") == "recessive"),
+        *_inference(results, summary),
     ]
     return Paragraph(" ".join(sentences), [_REFERENCES[name] for name in cited])
 
@@ -148,9 +147,11 @@ def _tests(settings: Mapping[str, Any], methods: list[str], cited: list[str]) ->
         yield "The weighted tests used our own variant weights."
 
 
-def _inference(results: Results, summary: Summary, *, recessive: bool) -> Iterator[str]:
+def _inference(results: Results, summary: Summary) -> Iterator[str]:
     level = f"A gene was exome-wide significant for a trait at P ≤ {format_level(10**-summary.exome_wide)}"
     shared = f" in any mask ({format_level(EXOME_WIDE)} divided by {summary.n_masks} masks)" * (summary.n_masks > 1)
+    if summary.by_gene:
+        shared = " in a Cauchy combination of its masks and cut-offs, leaving out any synonymous mask"
     n_traits = len(summary.tested_traits)
     study = f", and study-wide significant at P ≤ {format_level(10**-summary.study_wide)} ({n_traits:,} traits)" * (
         n_traits > 1
@@ -159,7 +160,7 @@ def _inference(results: Results, summary: Summary, *, recessive: bool) -> Iterat
     if results.present("effect"):
         per_allele = "per allele, from a regression on the gene's number of tested alleles"
         firth = ", with Firth's correction for ratios" * bool(results.binary_traits & set(summary.tested_traits))
-        yield f"Effects are {'of having both copies hit' if recessive else per_allele}{firth}."
+        yield f"Effects are {'of having both copies hit' if results.recessive else per_allele}{firth}."
     if min_count := results.globals.get("min_count"):
         yield f"Counts of people from 1 to {min_count - 1} are withheld."
 

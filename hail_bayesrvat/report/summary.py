@@ -13,7 +13,13 @@ from ..formats.results import Results
 from ..plot.naming import EXOME_WIDE, MaskTally, Naming
 
 _PAIR = ["gene", "phenotype"]
-_ORDER = [("strength", "descending"), *((name, "ascending") for name in (*_PAIR, "mask"))]
+_ORDER = [
+    ("strength", "descending"),
+    *((name, "ascending") for name in _PAIR),
+    ("own", "descending"),
+    ("mask", "ascending"),
+]
+_OF_GENE = "gene_neg_log10_p"
 _LEFT_OUT_TITLES = {
     "people_left_out": "People, in joining the files",
     "samples_left_out": "People, in the tests",
@@ -33,7 +39,10 @@ class TraitTally:
 
 @dataclass(frozen=True)
 class Summary:
-    """A hit is a gene and a trait, however many of the gene's masks show it."""
+    """A hit is a gene and a trait, however many of the gene's masks show it.
+
+    With several masks it is judged `by_gene`, from `gene_p_value`. In a table without that, the masks share the level.
+    """
 
     leaders: pa.Table  # the best mask of the best genes and traits: the columns of `Naming.of`, and `strength`
     traits: dict[str, TraitTally]
@@ -42,29 +51,34 @@ class Summary:
     masks: list[str]
     n_masks: int  # the most that one gene has
     hit_strengths: list[float]
+    by_gene: bool
 
     @classmethod
-    def of(cls, results: Results, n_leaders: int) -> Self:
+    def of(cls, results: Results, n_leaders: int, *, by_gene: bool = True) -> Self:
         results.require("status", "neg_log10_p")
         naming, masks = Naming(results), MaskTally()
+        by_gene = by_gene and bool(naming.mask_fields and results.present(_OF_GENE))
         traits: dict[str, TraitTally] = {}
         status: Counter[str] = Counter()
         leaders, candidates = None, []
-        for rows in results.batches([*naming.columns, "status", "neg_log10_p"]):
+        for rows in results.batches([*naming.columns, "status", "neg_log10_p", *[_OF_GENE] * by_gene]):
             status.update({each["values"]: each["counts"] for each in rows["status"].value_counts().to_pylist()})
             _tally(traits, rows)
-            named = naming.of(rows).append_column("strength", rows["neg_log10_p"])
-            masks.add(named := named.filter(named["strength"].is_valid()))
-            candidates.append(_at_least(named, -math.log10(EXOME_WIDE)))
+            strength = rows[_OF_GENE].fill_null(0) if by_gene else rows["neg_log10_p"]
+            named = naming.of(rows).append_column("strength", strength).append_column("own", rows["neg_log10_p"])
+            masks.add(named := named.filter(named["own"].is_valid()))
+            candidates.append(_at_least(named, _level(1)))
             if leaders is not None:
                 last = leaders["strength"][-1].as_py() if 0 < n_leaders == len(leaders) else -math.inf
                 named = pa.concat_tables([leaders, _at_least(named, last if n_leaders else math.inf)])
             leaders = _best_masks(named)[:n_leaders]
         n_masks = masks.most_in_a_gene
-        hits = _at_least(_best_masks(pa.concat_tables(candidates)), -math.log10(EXOME_WIDE / n_masks))
+        if by_gene and n_masks == 1:  # one mask may have been chosen from a larger table
+            return cls.of(results, n_leaders, by_gene=False)
+        hits = _at_least(_best_masks(pa.concat_tables(candidates)), _level(1 if by_gene else n_masks))
         for trait in hits["phenotype"].to_pylist():
             traits[trait].hits += 1
-        return cls(leaders, traits, status, masks.n_genes, masks.masks, n_masks, hits["strength"].to_pylist())
+        return cls(leaders, traits, status, masks.n_genes, masks.masks, n_masks, hits["strength"].to_pylist(), by_gene)
 
     @property
     def tested_traits(self) -> list[str]:
@@ -78,8 +92,12 @@ class Summary:
 
     @property
     def exome_wide(self) -> float:
-        """The -log10 P that one mask must reach."""
-        return -math.log10(EXOME_WIDE / self.n_masks)
+        """The -log10 P of a hit."""
+        return _level(1) if self.by_gene else self.for_one_mask
+
+    @property
+    def for_one_mask(self) -> float:
+        return _level(self.n_masks)
 
     @property
     def study_wide(self) -> float:
@@ -88,6 +106,10 @@ class Summary:
     @property
     def n_study_wide(self) -> int:
         return int(np.count_nonzero(np.array(self.hit_strengths) >= self.study_wide))
+
+
+def _level(n_shares: int) -> float:
+    return -math.log10(EXOME_WIDE / n_shares)
 
 
 def _tally(traits: dict[str, TraitTally], rows: pa.Table) -> None:

@@ -38,6 +38,7 @@ class Test:
     mask: str
     phenotype: str
     neg_log10_p: float
+    gene_neg_log10_p: float | None
     methods: dict[str, float | None]  # each one's -log10 P
     binary: bool
     n_variants: int | None
@@ -52,7 +53,8 @@ class Test:
     def columns(results: Results) -> list[str]:
         own = [f"{method}.{name}" for method in results.methods for name in ("neg_log10_p", "architecture")]
         by_class = ("carriers_by_consequence", "effect_by_consequence")
-        return results.present("neg_log10_p", "effect_unit", *_COUNTS, *_EFFECT, *_LOSS_OF_FUNCTION, *by_class, *own)
+        overall = ("neg_log10_p", "gene_neg_log10_p", "effect_unit")
+        return results.present(*overall, *_COUNTS, *_EFFECT, *_LOSS_OF_FUNCTION, *by_class, *own)
 
     @classmethod
     def of(cls, results: Results, names: Row, row: Row) -> Self:
@@ -78,6 +80,7 @@ class Test:
             gene=names["label"],
             **{name: names[name] for name in ("name", "mask", "phenotype")},
             neg_log10_p=row["neg_log10_p"],
+            gene_neg_log10_p=row.get("gene_neg_log10_p"),
             methods={method: row[f"{method}.neg_log10_p"] for method in results.methods},
             binary=binary,
             **{name: row.get(name) for name in _COUNTS},  # type: ignore[arg-type]

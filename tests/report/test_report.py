@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+import pyarrow as pa
 import pytest
 
 from hail_bayesrvat import report
@@ -189,3 +190,27 @@ def test_p_values_are_written_from_their_logarithm(neg_log10_p, text):
 )
 def test_effects_have_three_digits(effect, text):
     assert format_effect(*effect) == text
+
+
+def test_several_masks_are_judged_by_the_p_of_the_whole_gene(rendered):
+    # Gene 2 misses the level shared between two masks, 10^-5.90. Gene 3 is strong only in its control.
+    strengths = {1: (4.0, 1.0, 4.0), 2: (5.7, 0.1, 5.7), 3: (1.0, 9.0, 1.0), 4: (None, 8.0, None)}
+    rows = [made_row(gene, own[i], mask=mask) for gene, own in strengths.items() for i, mask in enumerate(["a", "syn"])]
+    whole = pa.array([own[2] for own in strengths.values() for _ in range(2)])
+    tests = as_table(rows).append_column("gene_neg_log10_p", whole)
+    text = rendered(tests)
+    assert [(row["Gene"], row["P, whole gene"], row["Best mask"]) for row in table(text, "top")] == [
+        ("G2", "2.0e-6", "a"),
+        ("G1", "1.0e-4", "a"),
+        ("G3", "0.10", "syn"),
+        ("G4", "NA", "syn"),
+    ]
+    assert element(text, "table", "top").count("significant") == 1
+    assert "1 pair of a gene and a trait" in text_of(element(text, "p", "overview"))
+    assert "Cauchy combination of its masks" in text and "/ 2 masks" not in text
+
+
+def test_a_recessive_effect_is_not_called_per_allele(rendered):
+    page = rendered([made_row(1, 9.0)], settings='{"inheritance": "recessive"}')
+    assert "per allele" not in page.lower()
+    assert "With both copies hit" in page
