@@ -3,7 +3,7 @@
 import io
 import posixpath
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from itertools import islice
 from typing import Any
 
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from ..data.types import Array
 from ..readers.storage import exists, file_system
 from ..readers.text import decompressed
+from .bgzip import bgzipped
 
 # In characters. Often only the start of a file is wanted.
 _FIRST_BATCH, _LARGEST_BATCH = 1 << 15, 1 << 22
@@ -67,12 +68,15 @@ def refuse_existing(path: str, overwrite: bool) -> None:
 
 @contextmanager
 def new_file(path: str) -> Iterator[Any]:
-    """A stream to a file that is written whole, or not left behind. A name that ends in .gz is compressed."""
+    """A stream to a file that is written whole, or not left behind. A name that ends in .gz or .bgz is compressed."""
     files = file_system(path)
     if "://" not in path.removeprefix("file://"):
         files.makedirs(posixpath.dirname(path) or ".", exist_ok=True)
     try:
-        with files.open(path, "wb", compression="gzip" if path.endswith((".gz", ".bgz")) else None) as stream:
+        with (
+            files.open(path, "wb", compression="gzip" if path.endswith(".gz") else None) as raw,
+            bgzipped(raw) if path.endswith(".bgz") else nullcontext(raw) as stream,
+        ):
             yield stream
     except BaseException:
         if files.isfile(path):

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from hail_bayesrvat import formats
+from hail_bayesrvat.readers.vcf_header import is_bgzip, refuse_cut_bgzip
 from tests.formats.made_results import ODD_GENE, ODD_TRAIT, made_file, made_results, made_row, made_rows
 
 
@@ -66,3 +67,16 @@ def test_a_hail_table_gives_the_same_files(hail_session, tmp_path):
         for name, results in sources.items():
             write(results, tmp_path / name, overwrite=True)
         assert (tmp_path / "table").read_text() == (tmp_path / "file").read_text()
+
+
+def test_hail_imports_a_bgz_file_of_several_blocks(hail_session, tmp_path):
+    import hail as hl
+
+    results = made_file(tmp_path / "results.parquet", made_rows(300), rows_in_a_group=250)
+    for name in ("flat.tsv", "flat.tsv.bgz"):
+        formats.write_results_tsv(results, tmp_path / name)
+    plain, path = (tmp_path / "flat.tsv").read_bytes(), tmp_path / "flat.tsv.bgz"
+    assert len(plain) > 1 << 17 and gzip.decompress(path.read_bytes()) == plain
+    assert is_bgzip(str(path))
+    refuse_cut_bgzip(str(path))
+    assert hl.import_lines(str(path), min_partitions=2).count() == len(plain.splitlines())
