@@ -92,7 +92,7 @@ def _start_flags(options: argparse.Namespace, folder: str, wheel: str) -> list[s
         "--secondary-worker-type=spot",
         f"--init={','.join([f'{folder}/init.sh', *options.init])}",
         f"--metadata={','.join([f'BAYESRVAT_WHEEL={folder}/{wheel}', *options.metadata])}",
-        f"--properties={','.join([*PROPERTIES, *options.properties])}",
+        f"--properties={','.join([*PROPERTIES, *_billing(options), *options.properties])}",
     ]
     limits = {"max-idle": options.max_idle, "max-age": options.max_age}
     flags += [f"--{name}={limit}" for name, limit in limits.items() if limit != "none"]
@@ -101,6 +101,15 @@ def _start_flags(options: argparse.Namespace, folder: str, wheel: str) -> list[s
     elif options.requester_pays:
         flags.append(f"--requester-pays-allow-buckets={','.join(options.requester_pays)}")
     return flags
+
+
+def _billing(options: argparse.Namespace) -> list[str]:
+    """hailctl's flags reach only Java. The package's own readers take a variable, on the driver and the executors."""
+    if not options.requester_pays:
+        return []
+    buckets = [] if "all" in options.requester_pays else options.requester_pays
+    value = "/".join([options.project or _setting("project"), *buckets])
+    return [f"{scope}BAYESRVAT_REQUESTER_PAYS={value}" for scope in ("spark-env:", "spark:spark.executorEnv.")]
 
 
 def _rehearse(options: argparse.Namespace, flags: list[str]) -> None:

@@ -10,9 +10,14 @@ from typing import Any
 
 import fsspec
 
+# PROJECT/BUCKET/BUCKET bills a project for these buckets, and PROJECT alone for all. gcp/cluster.py sets it.
+_REQUESTER_PAYS = "BAYESRVAT_REQUESTER_PAYS"
+
 
 def file_system(path: str) -> Any:
-    return fsspec.url_to_fs(path)[0]
+    project, *buckets = os.environ.get(_REQUESTER_PAYS, "").split("/")
+    billed = project and f"{path}/".startswith(tuple(f"gs://{name}/" for name in buckets) or "gs://")
+    return fsspec.url_to_fs(path, **({"requester_pays": project} if billed else {}))[0]
 
 
 def exists(path: str) -> bool:

@@ -48,7 +48,7 @@ def test_nothing_is_billed_for_that_was_not_asked_for(started):
     flags = started.created()
     assert (flags["region"], flags["num-workers"], flags["num-secondary-workers"]) == ("us-central1", "2", "0")
     assert "autoscaling-policy" not in flags
-    assert not [name for name in flags["properties"] if "requester.pays" in name]
+    assert not [name for name in flags["properties"] if "requester" in name.lower()]
 
 
 def test_every_option_reaches_gcloud(cloud):
@@ -76,6 +76,8 @@ def test_every_option_reaches_gcloud(cloud):
         ("spark:spark.stage.maxConsecutiveAttempts", "10"),
         ("spark:spark.hadoop.fs.gs.requester.pays.buckets", "one,two"),
         ("spark:spark.hadoop.fs.gs.requester.pays.project.id", "other"),
+        ("spark-env:BAYESRVAT_REQUESTER_PAYS", "other/one/two"),
+        ("spark:spark.executorEnv.BAYESRVAT_REQUESTER_PAYS", "other/one/two"),
     }
 
     [imported] = cloud.calls("dataproc", "autoscaling-policies")
