@@ -4,6 +4,7 @@ A null gene's data then never touch its prior, so its P value stays exact.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 from ..failures import require
@@ -41,6 +42,8 @@ def read_priors(given: Any, score_names: Sequence[str]) -> dict[str, SeriesPrior
         own = given[fold] if set(given) == set(FOLDS) else given
         require(isinstance(own, Mapping) and set(own) <= set(_PARTS), wanted)
         require(all(isinstance(own[part], Mapping) for part in own), wanted)
+        for name, weight in (pair for part in own.values() for pair in part.items()):
+            require(isinstance(weight, Real), f"priors: the weight of {name} is {weight!r}, which is not a number.")
         priors[fold] = SeriesPriors(**{part: dict(own[part]) for part in own})
         priors[fold].check(score_names)
     return priors

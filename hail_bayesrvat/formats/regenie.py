@@ -32,9 +32,22 @@ def read_regenie(
             rows = pa.concat_tables([kept, unannotated], promote_options="default")
         else:
             rows, left_out["in the set list, but not annotated"] = kept, len(unannotated)
+            _name_lost_sets(unannotated, kept, str(set_list))
     if masks is not None:
         rows, left_out["in no mask"] = masked(rows, definitions, str(masks))
     return checked_annotations(str(annotations), rows, left_out)
+
+
+def _name_lost_sets(unannotated: pa.Table, kept: pa.Table, path: str) -> None:
+    """A set's name in another spelling, or semicolons between its variants, would pass for variants left out."""
+    if lost := sorted(set(unannotated["gene_id"].unique().to_pylist()) - set(kept["gene_id"].unique().to_pylist())):
+        logger.warning(
+            "%s: no variant is annotated for %s of its sets, such as %r, so they are not tested. "
+            "Spell sets and variants as the annotations do, with commas between the variants.",
+            path,
+            f"{len(lost):,}",
+            lost[0],
+        )
 
 
 def _read_annotation_file(path: str, weights_column: int | None) -> pa.Table:

@@ -24,6 +24,7 @@ _NOT_DATA = ("fid", "sid", "pat", "mat", "patid", "matid", "")
 # In an Oxford .sample file, the row below the header gives each column one of these types, or 0.
 _TRAIT_TYPES, _COVARIATE_TYPES = "BP", "CD"
 _MOST_CATEGORIES = 100
+_TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average")
 
 
 @dataclass(frozen=True)
@@ -180,7 +181,7 @@ class _Layout:
             names = [name for name in header.names if name not in skipped and self._can_be(name, role)]
         else:
             names = list(dict.fromkeys(map(header.require, columns)))
-        table = header.read([*id_names, *names])
+        table = _without_total(header.read([*id_names, *names]), id_names)
 
         counts_rows = (
             first in table and plain_name(first) in ROW_NUMBER_NAMES and are_row_numbers(table[first].text.to_pylist())
@@ -210,6 +211,17 @@ class _Layout:
             return self.types[name] in role and plain_name(name) not in ("father", "mother")
         from_plink2 = self.header.names[0] in ("#FID", "#IID")
         return plain_name(name) not in _NOT_DATA and not (from_plink2 and name == "SEX" and role == _TRAIT_TYPES)
+
+
+def _without_total(table: dict[str, Column], id_names: Sequence[str]) -> dict[str, Column]:
+    """A spreadsheet's last row matches nobody, but its sums would sway what the columns are taken to hold."""
+    for ids in map(table.__getitem__, id_names):
+        last = len(ids.lines) - 1
+        if last and plain_name(ids.text[last].as_py()).rstrip(":") in _TOTALS and ids.text[last] != ids.text[last - 1]:
+            logger.warning("%s, so that row is not read as a person.", ids.describe(last))
+            rest = {name: replace(own, text=own.text[:last], lines=own.lines[:last]) for name, own in table.items()}
+            return _without_total(rest, id_names)
+    return table
 
 
 def _with_types(header: Header) -> tuple[Header, dict[str, str]]:

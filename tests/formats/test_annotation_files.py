@@ -66,6 +66,12 @@ def test_regenie_sets_and_masks(read, caplog):
     assert "'M3', so the mask is not tested" in caplog.text
 
 
+@pytest.mark.parametrize("line", ["H 1 1 v2,v3", "h 1 1 v2;v3"])
+def test_a_set_without_any_annotated_variant_is_named(read, caplog, line):
+    read("v1 g LoF\nv2 h LoF\nv3 h LoF\n", set_list=f"g 1 1 v1,v9\n{line}\n")
+    assert f"1 of its sets, such as '{line[0]}'" in caplog.text
+
+
 def test_saige_before_version_1(read):
     assert read("g\tchr1:5_A/C;2\tchr1:6_A/C;3\n").rows.to_pydict() == {
         "gene_id": ["g", "g"],

@@ -129,3 +129,16 @@ def test_a_long_file_keeps_its_rows_and_line_numbers_across_batches(tmp_path):
     path.write_text("\n".join(["IID,y", *lines, "last,1,5"]))
     with pytest.raises(ValueError, match="line 50001 has 3 fields"):
         formats.read_phenotypes(path)
+
+
+@pytest.mark.parametrize("foot", ["Total,,1", ",Total:,1", "Sum,Sum,1\n,Mean,0.5"])
+def test_a_row_of_totals_is_not_a_person(tmp_path, caplog, foot):
+    found = formats.read_phenotypes(save(tmp_path, f"FID,IID,y\n0,a,case\n0,b,control\n{foot}\n"))
+    assert (found.ids, found.numbers["y"].tolist()) == (["a", "b"], [1, 0])
+    assert "not read as a person" in caplog.text
+
+
+def test_a_negative_total_does_not_hide_codes_for_missing(tmp_path):
+    rows = "".join(f"p{i},{value}\n" for i, value in enumerate([0] * 40 + [1] * 3 + [-1] * 9 + [-3] * 3))
+    with pytest.raises(ValueError, match="--missing -1 -3"):
+        formats.read_phenotypes(save(tmp_path, f"IID,y\n{rows}Total,-15\n"))
