@@ -20,12 +20,12 @@ from ..data.types import Array
 from ..data.variants import Variants
 from ..failures import require
 from ..methods import DEFAULT_METHODS, MethodChoice, choose_methods
-from ..null.prepare import NullModels, one_thread
+from ..null.prepare import one_thread
 from .analysis import Analysis
 from .index import invalid_values
-from .interaction import Modifier
+from .interaction import Modifier, null_models, with_interaction
 from .priors import check_learning, fold_of, learn_priors, plain_priors, promising_genes, read_priors
-from .study import Genes, Study
+from .study import Genes, Study, cohort_arrays
 
 _LABELS = {"index": pa.int32()}
 _KEY = ["gene", "phenotype"]
@@ -68,10 +68,8 @@ class ArrayTest:
         require(shapes == {(self.n_samples,)}, f"y, covariates: each needs one value for each sample, not {shapes}.")
         columns = {f"column {i}": column for i, column in enumerate(matrix.reshape(self.n_samples, -1).T)}
         modifier = None if interaction is None else Modifier.of("interaction", np.asarray(interaction))
-        columns = modifier.among(columns) if modifier else columns
+        models = null_models(columns, modifier, self.n_samples, rank_normalize, quantitative)
         with one_thread():
-            models = NullModels.of(columns, self.n_samples, rank_normalize, quantitative)
-            models.modifier = modifier.values[models.complete] if modifier else None
             if kinship is not None:
                 models = models.with_relatives(_relationship(kinship, self.n_samples))
             if predictions is not None:
@@ -79,11 +77,8 @@ class ArrayTest:
             blocks = list(
                 models.blocks((name, values.astype(float), values.dtype == bool) for name, values in traits.items())
             )
-        basis = models.basis.astype(np.float32)
-        analysis = modifier.added_to(Analysis(()), models) if modifier else Analysis(())
-        self.study = Study(
-            analysis, {}, models.summaries, (), models.sample_row, basis, blocks, modifier=models.modifier
-        )
+        analysis = with_interaction(Analysis(()), modifier, models)
+        self.study = Study(analysis, {}, models.summaries, blocks=blocks, **cohort_arrays(models))
 
     def test(
         self,

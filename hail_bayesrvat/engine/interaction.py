@@ -1,5 +1,6 @@
 """The covariate of an interaction, from the user's values to the method's settings."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,7 +10,7 @@ import pandas as pd
 from ..data.types import Array
 from ..failures import require
 from ..methods.interaction import Interaction
-from ..null.prepare import NullModels
+from ..null.prepare import NullModels, one_thread
 from .analysis import Analysis
 
 
@@ -50,7 +51,20 @@ class Modifier:
                 return covariates
         return covariates | {f"{self.method.covariate} (interaction)": self.values}
 
-    def added_to(self, analysis: Analysis, models: NullModels) -> Analysis:
-        """Once the traits are fitted."""
-        method = replace(self.method, spreads={trait.name: trait.spread for trait in models.summaries})
-        return replace(analysis, methods=(*(m for m in analysis.methods if not isinstance(m, Interaction)), method))
+
+def null_models(
+    covariates: dict[str, Array], modifier: Modifier | None, n_samples: int, rank: bool, quantitative: Collection[str]
+) -> NullModels:
+    """They adjust for the modifier too. No trait is fitted yet."""
+    with one_thread():
+        models = NullModels.of(modifier.among(covariates) if modifier else covariates, n_samples, rank, quantitative)
+    models.modifier = modifier.values[models.complete] if modifier else None
+    return models
+
+
+def with_interaction(analysis: Analysis, modifier: Modifier | None, models: NullModels) -> Analysis:
+    """Once the traits are fitted."""
+    if modifier is None:
+        return analysis
+    method = replace(modifier.method, spreads={trait.name: trait.spread for trait in models.summaries})
+    return replace(analysis, methods=(*(m for m in analysis.methods if not isinstance(m, Interaction)), method))

@@ -38,7 +38,7 @@ from ..null.prepare import Column, NullModels, log, one_thread
 from .analysis import Analysis
 from .executor import ITEMS, pickled_each, unpickled
 from .index import GeneIndex
-from .interaction import Modifier
+from .interaction import Modifier, null_models, with_interaction
 from .lists import unpack
 from .mapped import Stored, map_file
 from .nesting import GeneRows
@@ -48,7 +48,7 @@ from .relatives import AUTO, IN_A_RUN, GivenPairs, alleles_in_part, given_pairs,
 from .scan import Scan
 from .sex import refuse_unadjusted_sex
 from .source import PER_VARIANT, Layout, Samples, Source
-from .study import Study
+from .study import Study, cohort_arrays
 from .worker import Job, Task, cut
 from .workers import Workers
 
@@ -195,11 +195,8 @@ class Run:
         related = request.pairs(*samples.ids()) if request.pairs else None
         covariates = samples.covariates() | _dosages(source, request.conditioned, samples.n_samples)
         modifier = None if options.interaction is None else Modifier.of(options.interaction, samples.modifier())
-        covariates = modifier.among(covariates) if modifier else covariates
-        with one_thread():
-            models = NullModels.of(covariates, samples.n_samples, options.rank_normalize, options.quantitative)
+        models = null_models(covariates, modifier, samples.n_samples, options.rank_normalize, options.quantitative)
         del covariates
-        models.modifier = modifier.values[models.complete] if modifier else None
         models.untie_seed = request.analysis.seed if untie else None
         if request.loco_files:
             models.predictions = LocoPredictions(request.loco_files, set(chromosomes), *samples.loco_ids())
@@ -215,7 +212,7 @@ class Run:
                 stored = _write_null_models(models := models.with_relatives(related), samples.traits(), path)
         blocks = (block.load(map_file(str(path)))[1] for block in stored[1])
         refuse_unadjusted_sex(index, scan, models, blocks, workers)
-        analysis = modifier.added_to(request.analysis, models) if modifier else request.analysis
+        analysis = with_interaction(request.analysis, modifier, models)
         study = Study(analysis, {}, models.summaries, chromosomes, recessive=options.recessive)
         request = replace(request, settings=request.settings | {"methods": analysis.methods})
         run = cls(index, study, scan, (workers.share(path), *stored), workers, {})
@@ -279,9 +276,8 @@ def _dosages(source: Source, variants: Sequence[Variant], n_samples: int) -> dic
 
 
 def _write_null_models(models: NullModels, traits: Iterable[Column], path: Path) -> tuple[Stored, list[Stored]]:
-    cohort = {"sample_row": models.sample_row, "basis": models.basis.astype(np.float32), "modifier": models.modifier}
     with one_thread():
-        stored = write_blocks(cohort, models.blocks(traits), path)
+        stored = write_blocks(cohort_arrays(models), models.blocks(traits), path)
     require(any(trait.n_samples for trait in models.summaries), "y: no sample is left, because it is missing for all.")
     return stored
 

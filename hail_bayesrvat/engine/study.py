@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ from ..methods.base import Keyed
 from ..methods.effects import VARIANT_FIELDS
 from ..null.carriers import CarrierData
 from ..null.model import NullModel
-from ..null.prepare import EVERY_CHROMOSOME, TraitSummary
+from ..null.prepare import EVERY_CHROMOSOME, NullModels, TraitSummary
 from .analysis import Analysis
 from .results import ResultRows, flat_fields, result_schema
 
@@ -175,3 +176,8 @@ def _in_batches(genes: Array, n_entries: Array, n_traits: int) -> Iterator[Array
         stop = min(max(fitting, start + 1), start + most_genes)
         yield genes[start:stop]
         start = stop
+
+
+def cohort_arrays(models: NullModels) -> dict[str, Any]:
+    """The fields of a `Study` that all its traits share."""
+    return {"sample_row": models.sample_row, "basis": models.basis.astype(np.float32), "modifier": models.modifier}

@@ -18,11 +18,9 @@ from ..readers.storage import exists, naming
 from . import values
 from .delimited import Header, find_header
 from .fields import read_fields
-from .pairs import Pairs, relationship_of
+from .pairs import Pairs
 from .sample_ids import SampleList
 from .text import first_lines, read_lines, write_text
-
-__all__ = ["read_kinship", "relationship_of", "write_kinship"]
 
 logger = logging.getLogger(__name__)
 

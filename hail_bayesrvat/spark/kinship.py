@@ -12,7 +12,7 @@ from ..data.frequency import check_max_af
 from ..data.types import Array
 from ..engine.relatives import FROM_MORE, GivenPairs, alleles_in_chunk, infer_relatives
 from ..failures import require
-from ..formats.kinship import relationship_of
+from ..formats.pairs import relationship_of
 from .arguments import Inputs, require_spark, source_of
 from .axes import columns_of
 from .jobs import progress

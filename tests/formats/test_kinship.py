@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from hail_bayesrvat.formats.kinship import read_kinship, relationship_of, write_kinship
+from hail_bayesrvat.formats.kinship import read_kinship, write_kinship
+from hail_bayesrvat.formats.pairs import relationship_of
 
 from ..readers.made import plink2, write_vcf
 
