@@ -142,8 +142,8 @@ def meta_analyze(
       the larger part, with a warning.
     - Genes that are named differently, and different masks, are refused unless you give `annotations` or `masks`.
     - Also refused are different builds, a trait of two kinds or units, over 200 cohorts, a `max_af` above a cohort's,
-      and one cohort twice, which is known by its allele counts. Cohorts that share only some people, or have relatives
-      in each other, are not noticed, and make P too small.
+      and one cohort twice, which is known by its allele counts. So are cohorts whose shared people or relatives add
+      over 2% to the variance. That takes some hundreds of genes to see: with few it is missed, and P is too small.
     """
     require_spark()
     given = {"rescale_scores": rescale_scores, "score_scaling": score_scaling, "learn_priors": learn_priors}
