@@ -40,9 +40,20 @@ def test_so_it_is_where_most_people_are_carriers(binary, effect):
     assert study.fit("bayesrvat")["bayesrvat.log_likelihood_ratio"] == pytest.approx(exact, abs=0.1 + 0.05 * exact)
 
 
-def test_p_is_the_chi_square_tail_and_outlives_underflow():
-    fit = small_study(2, 0.6).fit("bayesrvat")
-    assert fit.p_value == pytest.approx(stats.chi2.sf(2 * fit["bayesrvat.log_likelihood_ratio"], 1), rel=1e-6)
+@pytest.mark.parametrize("effect", [0, 0.2, 0.6])
+def test_p_is_the_cauchy_combination_of_the_priors_burden_tests(effect):
+    study = small_study(2, effect)
+    weights = study.prior_weights(4000, np.random.default_rng(0))
+    columns = np.column_stack([study.y, special.expit(study.genotypes @ study.annotations @ weights - 6)])
+    columns -= study.design @ np.linalg.lstsq(study.design, columns)[0]
+    columns /= np.linalg.norm(columns, axis=0)
+    r, freedom = columns[:, 0] @ columns[:, 1:], len(columns) - np.linalg.matrix_rank(study.design) - 1
+    each = stats.f.sf(freedom * r**2 / (1 - r**2), 1, freedom)
+    exact = stats.cauchy.sf(stats.cauchy.isf(np.minimum(each, 0.99)).mean())
+    assert study.fit("bayesrvat").neg_log10_p == pytest.approx(-np.log10(exact), abs=0.1, rel=0.05)
+
+
+def test_p_outlives_underflow():
     huge = small_study(2, 15).fit("bayesrvat")
     assert huge.p_value == 0
     assert huge.neg_log10_p == pytest.approx(huge["bayesrvat.log_likelihood_ratio"] / np.log(10), rel=0.01)

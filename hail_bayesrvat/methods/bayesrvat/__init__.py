@@ -157,6 +157,7 @@ class GeneFits:
             estimate, self.refined[gene, trait] = refine(self._model(own), own, beta, settings.importance_samples, seed)
             for column, value in zip(self.estimate, estimate, strict=True):
                 column[gene, trait] = value
+            self.estimate.log_p[gene, trait] = min(estimate.log_p + self.screened.calibration[gene, trait], 0)
 
     def _model(self, data: CarrierData) -> BurdenModel:
         if data.genes is self.model.genes:
@@ -170,7 +171,9 @@ class GeneFits:
         if not refined.all():
             model, found = self._model(data), self.screened
             # The first pass has already found beta, and its weighted draws say roughly where the posterior lies.
-            beta, share, start = (values[genes, trait] for values in (found.estimate.beta, *found[1:]))
+            beta, share, start = (
+                values[genes, trait] for values in (found.estimate.beta, found.covariate_share, found.mean_z)
+            )
             noise = model.draws(_DRAWS, self.seed)
             posterior = fit_near_prior(model, data, beta * ~refined, 1 - share, start * ~refined[:, None], noise)
             yield np.arange(len(genes)), Explanation(model, posterior, noise)

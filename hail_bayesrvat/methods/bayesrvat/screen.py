@@ -12,6 +12,7 @@ from ...data.consequence import CLASSES
 from ...data.types import Array
 from ...null.carriers import CarrierData
 from ...null.model import NullModel
+from ...pvalues.cauchy import cauchy_combination
 from ..regression import INTERVAL_Z
 from .estimate import MAX_BETA, Estimate, beta_penalty
 from .model import BurdenModel, Saturating, to_numpy
@@ -21,6 +22,8 @@ _POWERS = np.column_stack([_BETAS, -(_BETAS**2) / 2]).astype(np.float32)
 _PENALTY = beta_penalty(_BETAS)[0]
 _BURDEN_NODES = np.linspace(0, 1, 15) ** 2.5
 MAX_ROUGH_SHARE = 0.3  # of a burden's variance. Where the covariates take more, their part is worked out exactly.
+# More than this is the grid's error, in a gene so strong that its peak falls between two betas.
+_LEAST_CALIBRATION = -np.log(20)
 _GENOTYPES_AT_ONCE = 512
 _TESTS_AT_ONCE = 16  # whose likelihood surfaces stay in cache
 _cost_tables: WeakKeyDictionary[NullModel, dict[float, Array]] = WeakKeyDictionary()
@@ -32,6 +35,7 @@ class Screened(NamedTuple):
     estimate: Estimate
     covariate_share: Array  # of the burden's variance
     mean_z: Array  # (..., annotations) of the prior draws, weighted by the likelihood at the estimate of beta
+    calibration: Array  # log P, less the log of the likelihood ratio's own tail
 
 
 class _Sums:
@@ -48,6 +52,7 @@ class _Sums:
         self.total, self.mean = np.zeros((*data.shape, n_draws), np.float32), np.empty(len(members))
         # The cost of a normal trait's tilt is its quadratic, for which `total` is enough.
         self.cost = np.zeros((*data.shape, len(_BETAS), n_draws), np.float32) if data.null.step else None
+        self.cubed = np.zeros_like(self.total)
         # An exponential cost is too steep to interpolate, and needs no table.
         if tabled := self.cost is not None and not data.null.poisson:
             people, reach = data.node_totals(members).astype(np.float32), _reach(model, weights)
@@ -65,9 +70,12 @@ class _Sums:
             for gene, part in by_gene.within(rows.start, rows.stop):
                 first[gene] += left[:, part] @ burden[part]
                 self.total[gene] += right[:, part] @ squared[part]
-                if self.cost is not None and not tabled:
+                if self.cost is None:
+                    continue
+                self.cubed[gene] += right[:, part] @ (squared[part] * np.abs(burden[part]))
+                if not tabled:
                     self.cost[gene] += _poisson_cost(right[:, part], burden[part])
-                elif self.cost is not None:
+                else:
                     counts = people[:, rows][:, part] @ shares[part]
                     self.cost[gene] += tables[reach[gene]] @ counts.reshape(data.n_traits, -1, n_draws)
         self.score = first[:, : data.n_traits]
@@ -108,6 +116,9 @@ def screen(model: BurdenModel, data: CarrierData, n_draws: int, seed: int) -> Sc
     # Surfaces are (tests, betas, draws), in single precision.
     curve, information = np.empty((n_tests, len(_BETAS))), np.ones(n_tests)
     posterior, expected = np.empty((n_tests, z.shape[1]), np.float32), np.empty_like(curve)
+    # Each draw's own best beta, its log likelihood ratio and its curvature.
+    variance = np.maximum(moments[:, 1], 1e-30, dtype=float)
+    peaks = np.stack([moments[:, 0] / variance, moments[:, 0] ** 2 / variance / 2, -variance])
     for start in range(0, n_tests, _TESTS_AT_ONCE):
         part = slice(start, start + _TESTS_AT_ONCE)
         if sums.cost is None:
@@ -116,6 +127,8 @@ def screen(model: BurdenModel, data: CarrierData, n_draws: int, seed: int) -> Sc
             surface = (
                 _POWERS[:, :1] * moments[part, :1] - free[part] * sums.cost.reshape(n_tests, len(_BETAS), -1)[part]
             )
+            by_draw = surface.mT.reshape(-1, len(_BETAS))
+            peaks[:, part] = np.reshape(_parabola(by_draw, by_draw.argmax(axis=1)), (3, len(surface), -1))
         values = torch.from_numpy(surface)
         highest = values.amax(dim=2, keepdim=True)
         # The floor keeps the power on its fast path, and PyTorch's exp2 is twice as fast as its exp.
@@ -133,13 +146,27 @@ def screen(model: BurdenModel, data: CarrierData, n_draws: int, seed: int) -> Sc
     log_ratio, by_gene = data.null.profiled(log_ratio, data.traits), data.genes.carriers.genotypes_by_gene
     weighted = sums.variance * sums.mean[:, None] ** 2
     dose = by_gene.sum(weighted * np.abs(sums.mean[:, None])) / np.maximum(by_gene.sum(weighted), 1e-300)
-    log_p = data.null.log_p(log_ratio, peak, information.reshape(data.shape), dose)
+    log_p = _log_p(data, sums, peaks)
+    own_tail = data.null.log_p(log_ratio, peak, information.reshape(data.shape), dose)
+    calibration = np.maximum(log_p - own_tail, _LEAST_CALIBRATION)
     penalised = curve + _PENALTY
     beta, height, _ = _parabola(penalised, penalised.argmax(axis=1))
     beta, lower, upper = np.reshape([beta, *_profile_interval(penalised, beta, height)], (3, *data.shape))
     mean_z = posterior @ to_numpy(z).T / posterior.sum(axis=1, keepdims=True)
     estimate = Estimate(log_p, log_ratio, beta, lower, upper, np.ones(data.shape, bool))
-    return Screened(estimate, 1 - sums.free.mean(axis=2), mean_z.reshape(*data.shape, -1))
+    return Screened(estimate, 1 - sums.free.mean(axis=2), mean_z.reshape(*data.shape, -1), calibration)
+
+
+def _log_p(data: CarrierData, sums: _Sums, peaks: Array) -> Array:
+    """(genes, traits) the Cauchy combination of each draw's own likelihood ratio test.
+
+    The marginal likelihood ratio is at its best beta for only the few draws whose burdens have one size, and its
+    chi-square tail is too large by as much: 1.5 to 10 times.
+    """
+    beta, log_ratio, curvature = peaks.reshape(3, *data.shape, -1).mT
+    dose = (sums.cubed / np.maximum(sums.total, 1e-30)).mT
+    log_p = data.null.log_p(data.null.profiled(log_ratio, data.traits), beta, -curvature, dose)
+    return cauchy_combination(log_p.mT)
 
 
 def _reach(model: BurdenModel, weights: Tensor) -> Array:
