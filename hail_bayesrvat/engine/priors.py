@@ -41,10 +41,11 @@ def read_priors(given: Any, score_names: Sequence[str]) -> dict[str, SeriesPrior
     for fold in FOLDS:
         own = given[fold] if set(given) == set(FOLDS) else given
         require(isinstance(own, Mapping) and set(own) <= set(_PARTS), wanted)
-        require(all(isinstance(own[part], Mapping) for part in own), wanted)
-        for name, weight in (pair for part in own.values() for pair in part.items()):
+        parts = {part: own[part] for part in own if own[part] is not None}
+        require(all(isinstance(values, Mapping) for values in parts.values()), wanted)
+        for name, weight in (pair for part in parts.values() for pair in part.items()):
             require(isinstance(weight, Real), f"priors: the weight of {name} is {weight!r}, which is not a number.")
-        priors[fold] = SeriesPriors(**{part: dict(own[part]) for part in own})
+        priors[fold] = SeriesPriors(**{part: dict(values) for part, values in parts.items()})
         priors[fold].check(score_names)
     return priors
 
@@ -53,7 +54,7 @@ def plain_priors(priors: Mapping[str, SeriesPriors], score_names: Sequence[str])
     """In the form that `read_priors` takes."""
     return {
         fold: {
-            "scores": dict(zip(score_names, own.score_weights(score_names).tolist(), strict=True)),
+            "scores": None if own.scores is None else {name: float(own.scores.get(name, 0)) for name in score_names},
             "architectures": dict(own.architectures),
         }
         for fold, own in priors.items()

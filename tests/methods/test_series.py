@@ -5,7 +5,9 @@ import pytest
 from scipy import special, stats
 
 from hail_bayesrvat import ArrayTest, fit_gene
+from hail_bayesrvat.data.segments import Segments
 from hail_bayesrvat.methods import DEFAULT_METHODS, Series, SeriesPriors
+from hail_bayesrvat.methods.series.priors import agreement
 from hail_bayesrvat.simulate import Cohort
 from tests.oracles import small_study
 from validation.designs import results_of
@@ -156,7 +158,41 @@ def test_a_null_study_keeps_the_default_priors():
         test, genes, methods="series", learn_priors=True, chromosome=np.arange(4000) // 20, details_below=0
     )
     for fold in found.attrs["learned_priors"].values():
-        assert set(fold["scores"].values()) == {1}
+        assert fold["scores"] is None
+    again = results_of(
+        test, genes, methods="series", priors=found.attrs["learned_priors"], chromosome=np.arange(4000) // 20
+    )
+    assert again.p_value.tolist() == found.p_value.tolist()
+
+
+def test_scores_that_agree_outweigh_useless_and_reversed_ones():
+    random = np.random.default_rng(0)
+    harm, noise = random.normal(size=300), random.normal(size=(9, 300))
+    scores = np.column_stack([*(harm + noise[:3]), -harm + noise[3], *noise[4:]])
+    weights = agreement(Segments(np.array([0, 300])), scores, np.ones(300, bool), np.ones(9, bool))[0]
+    leading = np.linalg.eigh(np.corrcoef(scores.T))[1][:, -1]
+    assert weights[:3] == pytest.approx(np.abs(leading[:3]) / np.abs(leading[:3]).max(), abs=0.1)
+    assert weights[3:].max() < 0.25
+
+
+def test_useless_scores_cost_little():
+    cohort, random, found = Cohort(30_000, n_scores=0), np.random.default_rng(0), []
+    for gene in (cohort.gene(number, 300) for number in range(8)):
+        harm, noise = random.normal(size=300), random.normal(size=(12, 300))
+        test = ArrayTest(random.normal(size=30_000) + gene.genotypes @ (harm > 1) * 0.5)
+        good, useless = (
+            dict(zip("ab", harm + noise[:2] / 2, strict=True)),
+            dict(zip("cdefghijkl", noise[2:], strict=True)),
+        )
+        runs = ((good, None), (good | useless, None), (good | useless, {"scores": dict.fromkeys(good | useless, 1)}))
+        found.append(
+            [
+                test.test(gene.genotypes, None, own, methods="series", priors=priors).neg_log10_p.iloc[0]
+                for own, priors in runs
+            ]
+        )
+    good, by_agreement, alike = np.sum(found, axis=0)
+    assert good - by_agreement < (good - alike) / 3
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,10 @@ from ...data.types import Array
 from ...failures import require
 from ...null.carriers import CarrierData
 from ..base import Details, Fit, Keyed, Method
-from .architectures import ARCHITECTURES, priority, ranked_levels, unscored_levels
+from .architectures import ARCHITECTURES, is_missense, priority, ranked_levels, unscored_levels
 from .detection import detection_log_p
 from .posterior import Posterior, log_ratios
-from .priors import SeriesPriors, harm_of
+from .priors import SeriesPriors, agreement, harm_of
 
 __all__ = ["Series", "SeriesPriors"]
 
@@ -93,6 +93,10 @@ class Series(Method):
 
     def _sets(self, data: CarrierData) -> _Sets:
         genes = data.genes
-        weights = self.priors.score_weights(genes.score_names) * ~np.isnan(genes.score_medians)
-        level = ranked_levels(genes.variants, unscored_levels(genes), harm_of(genes.scores, weights))
+        unscored, varies = unscored_levels(genes), ~np.isnan(genes.score_medians)
+        if self.priors.scores is None:
+            weights = agreement(genes.variants, genes.scores, is_missense(unscored), varies)
+        else:
+            weights = self.priors.score_weights(genes.score_names) * varies
+        level = ranked_levels(genes.variants, unscored, harm_of(genes.scores, weights))
         return genes.ld.sets_by(priority(level)), level

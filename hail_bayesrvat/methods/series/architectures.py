@@ -69,11 +69,15 @@ def unscored_levels(genes: GeneBatch) -> Array:
     return level + np.minimum(by_carriers, np.searchsorted(_AF_EDGES, genes.af * (1 + 1e-6))) * (_LOF + 1)
 
 
+def is_missense(unscored: Array) -> Array:
+    return unscored % (_LOF + 1) == _UNSCORED
+
+
 def ranked_levels(by_gene: Segments, unscored: Array, harm: Array | None) -> Array:
     """The same, with missense variants by their rank in `harm`, which is from 0 to 1."""
     if harm is None:
         return unscored
-    missense, level = unscored % (_LOF + 1) == _UNSCORED, unscored.copy()
+    missense, level = is_missense(unscored), unscored.copy()
     by_gene, harm = by_gene.where(missense), harm[missense]
     # Rounding lets equal scores tie, however they were summed.
     keys = by_gene.owner << 21 | np.rint(harm * 2**20).astype(int)

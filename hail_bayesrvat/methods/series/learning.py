@@ -10,14 +10,14 @@ from scipy.special import expit, logit
 from ...data.segments import Segments
 from ...data.types import Array
 from ...null.carriers import CarrierData
-from .architectures import ARCHITECTURES, priority, ranked_levels, unscored_levels
+from .architectures import ARCHITECTURES, is_missense, priority, ranked_levels, unscored_levels
 from .posterior import Posterior, log_ratios
-from .priors import SeriesPriors, harm_of
+from .priors import SeriesPriors, agreement, harm_of
 
 _PROMISING = np.log(20)
 MAX_GENES = 200
 _GENE_PRIOR = 0.005
-# In log likelihood: what a further score must gain, and what the chosen ones must gain over all of them alike.
+# In log likelihood: what a further score must gain, and what the chosen ones must gain over the default weights.
 _TO_ADD, _TO_REPLACE = 1.5, 2.0
 _MAX_STEPS = 8
 _DEFAULTS_WORTH = 30  # genes
@@ -53,7 +53,7 @@ def learn(genes: Sequence[GeneEvidence], score_names: Sequence[str]) -> SeriesPr
     Signs are chosen with the scores. Without clear evidence, the scores keep their default weights.
     """
     if not genes:
-        return SeriesPriors(dict.fromkeys(score_names, 1.0))
+        return SeriesPriors()
     genes = sorted(genes, key=lambda gene: -gene.log_bf)[:MAX_GENES]
     by_gene, usual = Segments.of_sizes(np.array([len(gene.level) for gene in genes])), SeriesPriors().probabilities
     level, scores = np.concatenate([gene.level for gene in genes]), np.vstack([gene.scores for gene in genes])
@@ -74,13 +74,13 @@ def learn(genes: Sequence[GeneEvidence], score_names: Sequence[str]) -> SeriesPr
         weights, best = weights + steps[gains.argmax()], best + gains.max()
         # Only those that did best are tried again, which keeps hundreds of scores affordable.
         steps = [steps[index] for index in np.argsort(-gains)[:12]]
-    if best < fit(varies) + _TO_REPLACE:
-        weights = np.ones(len(score_names))
+    by_name: dict[str, float] | None = dict(zip(score_names, weights.tolist(), strict=True))
+    if best < fit(default := agreement(by_gene, scores, is_missense(level), varies)) + _TO_REPLACE:
+        weights, by_name = default, None
 
     probabilities = usual
     for _ in range(10):
-        found = posterior(weights * varies, probabilities)
+        found = posterior(weights, probabilities)
         counts = found.weight.sum(axis=1) @ expit(found.log_bf + logit(_GENE_PRIOR)) + _DEFAULTS_WORTH * usual
         probabilities = counts / counts.sum()
-    by_name = dict(zip(score_names, weights.tolist(), strict=True))
     return SeriesPriors(by_name, dict(zip(ARCHITECTURES, probabilities.tolist(), strict=True)))
