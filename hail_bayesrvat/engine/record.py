@@ -31,7 +31,8 @@ GLOBALS = {
     "samples_left_out": COUNTS,
     "variants_left_out": COUNTS,
     "phenotypes": (
-        "array<struct{name: str, kind: str, status: str, n_samples: int32, n_cases: int32, resemblance: float64}>"
+        "array<struct{name: str, kind: str, status: str, n_samples: int32, n_cases: int32, "
+        "resemblance: float64, variance_component: float64}>"
     ),
     "relatives": COUNTS,
     "prior_weights": "dict<str, struct{mean: float64, sd: float64}>",
@@ -45,7 +46,7 @@ FURTHER_GLOBALS = {
     "min_count": "int32",
     "notes": "array<struct{warning: bool, text: str}>",
 }
-_OF_A_TRAIT = ("name", "kind", "status", "n_samples", "n_cases", "resemblance")
+_OF_A_TRAIT = ("name", "kind", "status", "n_samples", "n_cases", "resemblance", "variance_component")
 
 
 def result_globals(

@@ -19,6 +19,7 @@ from ..data.covariates import covariate_basis
 from ..data.types import Array
 from .cox import fit_cox
 from .design import Design
+from .discrete import Discrete
 from .linear import fit_linear
 from .logistic import fit_logistic
 from .model import NullModel, NullModelError
@@ -27,6 +28,7 @@ from .relatives import Pairs
 from .spread import Spread, spread_by
 from .strata import binned
 from .trait import log, read_trait
+from .variance_component import variance_component
 
 # For a trait's name: its polygenic prediction by chromosome, for all samples, and NaN for people without one.
 type Predictions = Callable[[str], Mapping[str, Array]]
@@ -52,6 +54,7 @@ class TraitSummary:
     n_second_twins: int = 0
     resemblance: float | None = None  # as in `NullModel`; None if people were taken as unrelated
     spread: Spread = Spread()
+    variance_component: float | None = None  # a heritability, or a mixed model's tau
 
 
 @contextmanager
@@ -81,7 +84,8 @@ class NullModels:
     rank_normalize: bool = True
     quantitative: Collection[str] = ()
     predictions: Predictions | None = None
-    pairs: Pairs | None = None  # of rows of `basis`
+    relationship: sparse.csr_array | None = None  # of rows of `basis`
+    pairs: Pairs | None = None  # likewise
     quiet: bool = False  # once the same traits have been fitted, and their messages logged
     summaries: list[TraitSummary] = field(default_factory=list)
     untie_seed: int | None = None  # given one, ties are broken at random
@@ -104,8 +108,8 @@ class NullModels:
         """For a fit of the traits, perhaps a second one, with this (samples, samples) matrix of twice the kinship."""
         # Leverage puts people in an order that depends neither on the files' nor on the covariates' units.
         key = (np.einsum("ij,ij->i", self.basis, self.basis) * len(self.basis)).round(6)
-        pairs = Pairs.of(relationship[self.complete][:, self.complete], key)
-        return replace(self, pairs=pairs, quiet=bool(self.summaries), summaries=[])
+        own = relationship[self.complete][:, self.complete]
+        return replace(self, relationship=own, pairs=Pairs.of(own, key), quiet=bool(self.summaries), summaries=[])
 
     @property
     def sample_row(self) -> Array:
@@ -154,12 +158,18 @@ class NullModels:
         trait = read_trait(
             name, values, boolean=boolean, quantitative=name in self.quantitative, rank_normalize=self.rank_normalize
         )
-        fits, spread = {}, Spread()
+        fits, spread, component = {}, Spread(), None
         if trait.status == "ok":
             try:
                 rows = {chromosome: row[trait.observed] for chromosome, row in offsets.items()}
                 design = Design.of(self.basis, self.bins, trait.observed, self.pairs)
-                fitted = _FAMILIES[trait.family](trait, design, list(rows.values()) or [None])
+                fit_family, each = _FAMILIES[trait.family], list[Array | None](rows.values()) or [None]
+                fitted = fit_family(trait, design, each)
+                if design.relatives and isinstance(fitted[0], Discrete):
+                    (unrelated,) = fit_family(trait, replace(design, relatives=None), each[:1])
+                    component = variance_component(unrelated, trait.observed, design.columns, self.relationship)
+                elif design.relatives:
+                    component = float(fitted[0].resemblance[0])
                 if (seed := self.untie_seed) is not None:
                     fitted = [fit.untied(design, seed) if isinstance(fit, Ordinal) else fit for fit in fitted]
                 if self.modifier is not None:
@@ -175,7 +185,7 @@ class NullModels:
             log.warning(f"{name} is not tested: {trait.status}.")
         resemblance = float(np.mean([fit.resemblance for fit in fits.values()])) if fits and self.pairs else None
         counts = len(trait.values), trait.n_cases, n_without, len(twins)
-        return fits, TraitSummary(name, trait.kind, trait.status, *counts, resemblance, spread)
+        return fits, TraitSummary(name, trait.kind, trait.status, *counts, resemblance, spread, component)
 
 
 def _count_unpredicted(name: str, observed: Array, predicted: Array, *, quiet: bool) -> int:

@@ -32,6 +32,7 @@ def test_the_heritability_and_the_test_are_those_of_a_dense_mixed_model():
     heritability = optimize.minimize_scalar(deviance, bounds=(0, 0.99)).x
     test = ArrayTest(y, kinship=relationship / 2, rank_normalize=False)
     assert test.study.traits[0].resemblance == pytest.approx(heritability, abs=1e-3)
+    assert test.study.traits[0].variance_component == pytest.approx(heritability, abs=1e-3)
     fit, residual = test.test(carrier[:, None], methods="burden").iloc[0], whitened(heritability, y)[0]
     assert fit.p_value == pytest.approx(stats.linregress(carrier * 1, residual).pvalue, rel=0.01)
     best = stats.linregress(whitened(heritability, carrier * 1)[0], residual)
