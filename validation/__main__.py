@@ -7,6 +7,8 @@ import time
 from importlib import import_module
 from pathlib import Path
 
+from benchmarks.pages import DOCS, write_into
+
 CHECKS = {
     "size": "size",
     "size_large": "size",
@@ -18,6 +20,7 @@ CHECKS = {
     "uneven_tail": "far_tail",
     "relatives": "relatives",
     "measured_effects": "measured",
+    "best_possible": "best_possible",
     "learned_priors": "learned",
     "bridges": "measured",
     "paper_power": "power",
@@ -43,6 +46,7 @@ def main():
     parser.add_argument("--data", type=Path, help="the folder of public files that docs/validation.md lists")
     parser.add_argument("--regenie", type=Path, help="a binary of REGENIE, for `measured_effects`")
     parser.add_argument("--cores", type=int, help="for `size`; default: all")
+    parser.add_argument("--write-docs", action="store_true", help="replace these checks' tables in docs/validation.md")
     parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args()
     if unknown := set(options.checks) - set(CHECKS):
@@ -65,6 +69,9 @@ def main():
             table.to_csv(options.out / f"{name}_{index + 1}.csv")
         for title, figure in outcome.figures.items():
             figure.savefig(options.out / f"{title}.png", dpi=90)
+        (options.out / f"{name}.md").write_text(brief := outcome.for_the_manual(name, options.share), encoding="utf-8")
+        if options.write_docs:
+            write_into(DOCS / "validation.md", name, brief)
         for criterion, met in outcome.criteria.items():
             print("pass" if met else "FAIL", criterion, flush=True)
         passed &= all(outcome.criteria.values())

@@ -132,6 +132,10 @@ def _sizes(traits, n_variants, options, random):
             outcome.criteria[f"{kind}, {method}: at most 1.2 alpha, within two errors"] = (
                 size <= 1.2 + 2 * error
             ).all()
+            if method == "default":
+                outcome.brief[kind] = {
+                    f"{alpha:g}": cell.replace(" ", "") for alpha, cell in zip(ALPHAS, rows[kind, method], strict=True)
+                }
             if method == "default" and kind in ("normal", "1:1", "1:100"):
                 outcome.criteria[f"{kind}, default: at least 0.7 alpha to 1e-5"] = (size >= 0.7 - 2 * error)[:3].all()
     outcome.tables["size / alpha"] = pd.DataFrame(rows, ALPHAS).T

@@ -30,7 +30,7 @@ def learned_priors(options):
     for name in ("bard1", "vhl"):
         source, found = EditedGenes.read(options.data, name, N_SAMPLES), []
         for _ in range(max(int(12 * options.share), 1)):
-            genes, burdens = zip(*acting_genes(source, _ASSOCIATED, random), strict=True)
+            genes, _, burdens = zip(*acting_genes(source, _ASSOCIATED, random), strict=True)
             test = ArrayTest(planted_trait("quantitative", burdens, 40, random))
             genes = [*genes, *(source.gene(random)[0] for _ in range(_NULL))]
             spoiled = [_spoiled(gene, random) for gene in genes]

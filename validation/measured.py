@@ -21,8 +21,9 @@ from .power import THRESHOLD
 from .report import Outcome
 
 PREVALENCE = 0.01
-# Twice the expected log likelihood ratio of a test that knows the effects; and how many genes act on one trait.
-_DESIGNS = {"quantitative": (33, 100), "1% disease": (30, 10)}
+# Twice the expected log likelihood ratio of a test that knows the effects: enough for REGENIE to find about a third.
+NONCENTRALITIES = {"bard1": {"quantitative": 33, "1% disease": 30}, "vhl": {"quantitative": 44, "1% disease": 40}}
+_GENES_A_TRAIT = {"quantitative": 100, "1% disease": 10}
 _MASKS = {"M1": "pLoF", "M2": "pLoF,strict", "M3": "pLoF,strict,broad", "M4": "pLoF,strict,broad,rest"}
 _FLAGS = (
     "--step 2 --ignore-pred --threads 1 --aaf-bins 0.01,0.001 --vc-maxAAF 0.01 --minMAC 1 "
@@ -33,12 +34,12 @@ _BRIDGES_CASES, _BRIDGES_CONTROLS = 48_826, 50_703
 
 
 def acting_genes(source, count, random):
-    """Genes in which enough people carry an acting variant for any test to have a chance, with their burdens."""
+    """Genes in which enough people carry an acting variant for any test to have a chance, with effects and burdens."""
     while count:
         gene, effects = source.gene(random)
         if (burden := gene.genotypes @ effects).sum() >= 30:
             count -= 1
-            yield gene, burden
+            yield gene, effects, burden
 
 
 def planted_trait(kind, burdens, noncentrality, random):
@@ -95,31 +96,37 @@ def _regenie(binary, genes, y):
     return 10 ** -found[found.TEST == "GENE_P"].set_index("ID").LOG10P[[f"G{i}" for i in range(len(genes))]].to_numpy()
 
 
-def measured_effects(options, name="bard1"):
-    """Variants of BARD1, on which nothing was set. Both programs get the same variants, up to 1%, and predictors."""
-    if options.data is None:
-        return None
-    source, random, found = EditedGenes.read(options.data, name, N_SAMPLES), np.random.default_rng(options.seed), {}
+def _found(options, name):
+    """For each kind of trait, (genes, methods) which are significant."""
+    source, random = EditedGenes.read(options.data, name, N_SAMPLES), np.random.default_rng(options.seed)
     scaling = exome_scaling(source, random)
-    for kind, (noncentrality, at_once) in _DESIGNS.items():
-        rows = []
+    for kind, noncentrality in NONCENTRALITIES[name].items():
+        rows, at_once = [], _GENES_A_TRAIT[kind]
         for _ in range(max(round(200 * options.share / at_once), 1)):
-            genes, burdens = zip(*acting_genes(source, at_once, random), strict=True)
+            genes, _, burdens = zip(*acting_genes(source, at_once, random), strict=True)
             assert max(gene.genotypes.mean(axis=0).max() for gene in genes) <= 2 * MAX_AF
             y = planted_trait(kind, burdens, noncentrality, random)
             rows.append(p_values(ArrayTest(y), genes, (*DEFAULT_METHODS, "plof"), score_scaling=scaling))
             if options.regenie:
                 rows[-1]["REGENIE"] = _regenie(options.regenie, genes, y)
-        found[kind] = pd.concat(rows) < THRESHOLD
-    table, criteria = pd.DataFrame({kind: 100 * hits.mean() for kind, hits in found.items()}).T, {}
-    if options.regenie:
-        table["ratio"] = table.default / table.REGENIE
-        for kind, hits in found.items():
-            resampled = hits[["default", "REGENIE"]].to_numpy()[random.integers(len(hits), size=(2000, len(hits)))]
-            ratios = np.divide(*resampled.sum(axis=1).T)
-            table.loc[kind, ["from", "to"]] = np.quantile(ratios, [0.025, 0.975])
-            criteria[f"{kind}: at least 1.6 times REGENIE's power"] = table.ratio[kind] >= 1.6
-    return Outcome({"power (%)": table.round(2)}, criteria)
+        yield kind, pd.concat(rows) < THRESHOLD
+
+
+def measured_effects(options):
+    """The priors were set on VHL. Both programs get the same variants, up to 1%, and the same predictors."""
+    if options.data is None:
+        return None
+    random, rows, criteria = np.random.default_rng(options.seed), {}, {}
+    for name in NONCENTRALITIES:
+        for kind, hits in _found(options, name):
+            row = rows[f"{name.upper()}, {kind}"] = dict(100 * hits.drop(columns=["series", "bf"]).mean())
+            if options.regenie:
+                pairs = hits[["default", "REGENIE"]].to_numpy()[random.integers(len(hits), size=(2000, len(hits)))]
+                low, high = np.quantile(np.divide(*pairs.sum(axis=1).T), [0.025, 0.975])
+                row["Ratio (95% interval)"] = f"{(ratio := row['default'] / row['REGENIE']):.2f} ({low:.2f}-{high:.2f})"
+                if name == "bard1":
+                    criteria[f"{kind}: at least 1.6 times REGENIE's power on BARD1"] = ratio >= 1.6
+    return Outcome({"power (%)": pd.DataFrame(rows).T}, criteria)
 
 
 def bridges_p_values(folder):

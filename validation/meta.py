@@ -18,7 +18,7 @@ from hail_bayesrvat.simulate import Cohort
 
 from .designs import background, cases, p_values
 from .power import THRESHOLD
-from .report import Outcome, size_ratios
+from .report import Outcome
 
 METHODS = (*DEFAULT_METHODS, "plof", "burden", "skat")
 KINDS = ("quantitative", "1:10", "1:100")
@@ -115,9 +115,7 @@ def meta_size(options):
     for kind in KINDS:
         traits = {f"y{i}": _trait(kind, background(cohort), member, random) for i in range(64)}
         found = meta_p_values(genes, traits, cohort.covariates, member)
-        ratios, too_high = size_ratios(found, (0.05, 0.01, 1e-3, 1e-4))
-        outcome.tables[f"{kind}: size / alpha, in {found.default.count():,} tests"] = ratios.round(2)
-        outcome.criteria[f"{kind}: no size is above 1.2 alpha {too_high or ''}"] = not too_high
+        outcome.add_size(kind, found, (0.05, 0.01, 1e-3, 1e-4))
     return outcome
 
 

@@ -115,7 +115,11 @@ def other_architectures(options):
     )
     figure.legend(loc="outside right center", frameon=False)
     criteria = {f"{name}: the default is within 3 points of the best": gap <= 3 for name, gap in table.gap.items()}
-    return Outcome({"power (%)": table}, criteria, {"architectures": figure})
+    brief = {
+        name: {"default": row.default, "Best single method": f"{row[best]:.1f} `{best}`"}
+        for (name, row), best in zip(table.iterrows(), table[list(QUICK_METHODS)].idxmax(axis=1), strict=True)
+    }
+    return Outcome({"power (%)": table}, criteria, {"architectures": figure}, brief)
 
 
 def case_control(options):

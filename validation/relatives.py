@@ -14,7 +14,7 @@ from hail_bayesrvat.simulate import Cohort, SimulatedGene
 
 from .designs import p_values
 from .power import THRESHOLD
-from .report import Outcome, size_ratios
+from .report import Outcome
 
 HERITABILITY = 0.6
 # Each member's two parents, by their places in the family; None for a founder. Then who is in the study.
@@ -122,7 +122,8 @@ def _power(pedigree, genes, kinship, random):
 
 def relatives(options):
     """20,000 people, heritability 0.6, and no kinship file: the pairs are inferred from 6,000 genes."""
-    random, found, sizes, power, criteria = np.random.default_rng(options.seed), {}, {}, {}, {}
+    random, outcome, found, power = np.random.default_rng(options.seed), Outcome(), {}, {}
+    criteria = outcome.criteria
     for name, counts in COHORTS.items():
         pedigree = Pedigree.of(counts)
         genes = pedigree.genes(6000, random)
@@ -130,17 +131,12 @@ def relatives(options):
         found[name] = {"a person's rare alleles": kinship.alleles, **pairs_by_degree(kinship.matrix)}
         power[name] = _power(pedigree, genes[: int(len(genes) * min(options.share, 1))], kinship, random)
         for kind in ("quantitative", "half tied", "1:10", "1:100") if name != "unrelated" else ():
-            y = {f"y{i}": _trait(kind, values) for i, values in enumerate(pedigree.liabilities(16, random))}
-            tested = genes[: max(int((500 if kind == "half tied" else 2500) * options.share), 1)]
+            y = {f"y{i}": _trait(kind, values) for i, values in enumerate(pedigree.liabilities(64, random))}
+            tested = genes[: max(int((200 if kind == "half tied" else 1600) * options.share), 1)]
             p = p_values(ArrayTest(y, kinship=kinship.matrix / 2), tested, DEFAULT_METHODS)
-            ratios, too_high = size_ratios(p, (0.05, 0.01, 1e-3, 1e-4))
-            ignored = p_values(ArrayTest(y), tested[: len(tested) // 10 + 1], DEFAULT_METHODS).default
-            sizes[name, kind] = {
-                "tests": len(p),
-                **ratios.loc["default"],
-                "uncorrected, 0.01": (ignored <= 0.01).mean() / 0.01,
-            }
-            criteria[f"{name}, {kind}: size is at most 1.2 alpha {too_high or ''}"] = not too_high
+            outcome.add_size(design := f"{name}, {kind}", p, (0.05, 0.01, 1e-3, 1e-4))
+            ignored = p_values(ArrayTest(y), tested[: len(tested) // 20 + 1], DEFAULT_METHODS).default
+            outcome.brief[design]["Uncorrected, 0.01"] = f"{(ignored <= 0.01).mean() / 0.01:.2f}"
     for name in ("sibships", "biobank"):
         criteria[f"{name}: more power than removing relatives"] = (
             power[name].corrected > power[name]["relatives removed"]
@@ -148,5 +144,5 @@ def relatives(options):
     criteria["with no relatives, under 1 point is lost"] = (
         power["unrelated"].corrected > power["unrelated"].uncorrected - 1
     )
-    tables = {"pairs found": found, "size / alpha of the default": sizes, "power (%)": power}
-    return Outcome({title: pd.DataFrame(rows).T.round(2) for title, rows in tables.items()}, criteria)
+    outcome.tables |= {"pairs found": pd.DataFrame(found).T, "power (%)": pd.DataFrame(power).T.round(1)}
+    return outcome

@@ -6,6 +6,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.stats import binom
 
+from benchmarks.pages import markdown
+
 COLOURS = {
     "default": "#000000",
     "series": "#7B3294",
@@ -26,6 +28,22 @@ class Outcome:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     criteria: dict[str, bool] = field(default_factory=dict)
     figures: dict[str, Figure] = field(default_factory=dict)
+    brief: dict[str, dict] = field(default_factory=dict)  # rows for the manual, in place of the first table
+
+    def add_size(self, design, p_values, alphas, shown="default"):
+        """Every method's size is tabled and judged, and the manual has one's, where five tests or more are expected."""
+        ratios, too_high = size_ratios(p_values, alphas)
+        self.tables[f"{design}: size / alpha, in {len(p_values):,} tests"] = ratios.round(2)
+        self.criteria[f"{design}: no size is above 1.2 alpha {too_high or ''}".strip()] = not too_high
+        count = p_values[shown].count()
+        self.brief[design] = {"Tests": count} | {
+            f"{alpha:g}": f"{ratio:.2f}" for alpha, ratio in ratios.loc[shown].items() if alpha * count >= 5
+        }
+
+    def for_the_manual(self, name, share):
+        failed = "; ".join(criterion for criterion, met in self.criteria.items() if not met)
+        table = pd.DataFrame(self.brief).T if self.brief else pd.DataFrame(next(iter(self.tables.values())))
+        return markdown(table, f"`{name} --share {share:g}`" + (f". **Not met:** {failed}." if failed else ""))
 
 
 def size_ratios(p_values, alphas):

@@ -44,12 +44,11 @@ def _null_tests(kind, mean, covariates, genes, n_tests, random, methods=QUICK_ME
     return pd.concat(frames, ignore_index=True)
 
 
-def _summarise(name, by_kind, alphas):
-    outcome, tables = Outcome(), {}
+def _summarise(name, by_kind, alphas, shown="default"):
+    outcome = Outcome()
     figure = outcome.figures[name] = Figure(figsize=(10, 3.3 * -(-len(by_kind) // 3)), layout="constrained")
     for index, (kind, found) in enumerate(by_kind.items()):
-        tables[kind], too_high = size_ratios(found, alphas)
-        outcome.criteria[f"{kind}: size is at most 1.2 alpha in {len(found):,} tests {too_high or ''}"] = not too_high
+        outcome.add_size(kind, found, alphas, shown)
         axes = figure.add_subplot(-(-len(by_kind) // 3), 3, index + 1, title=kind, xlabel="expected -log10 P")
         for method, values in found.items():
             ordered = np.sort(values.dropna())
@@ -64,7 +63,6 @@ def _summarise(name, by_kind, alphas):
         axes.axline((0, 0), slope=1, c="grey", ls=":")
     figure.axes[0].set_ylabel("observed -log10 P")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
-    outcome.tables["size / alpha"] = pd.concat(tables).round(2)
     return outcome
 
 
@@ -72,7 +70,12 @@ def size(options):
     """A million tests for each kind of trait: 20,000 people of three populations, genes of about 15 variants."""
     with ProcessPoolExecutor(options.cores) as pool:
         by_kind = dict(zip(NULL_KINDS, pool.map(_million, NULL_KINDS, repeat(options)), strict=True))
-    return _summarise("size", by_kind, ALPHAS)
+    outcome = _summarise("size", by_kind, ALPHAS)
+    pairs = {kind: size_ratios(found, ALPHAS[:2])[0].map("{:.2f}".format) for kind, found in by_kind.items()}
+    outcome.brief = {
+        method: {kind: tuple(own.loc[method]) for kind, own in pairs.items()} for method in pairs["normal"].index
+    }
+    return outcome
 
 
 def _million(kind, options):
@@ -115,7 +118,7 @@ def size_of_skat_o(options):
         )
         for number, kind in enumerate(("normal", "1:1", "1:100"))
     }
-    return _summarise("size_of_skat_o", by_kind, (0.05, 0.01, 1e-3))
+    return _summarise("size_of_skat_o", by_kind, (0.05, 0.01, 1e-3), "skat_o")
 
 
 def uneven(options):

@@ -10,8 +10,9 @@ from hail_bayesrvat.simulate import Cohort
 
 from .designs import background, cases, p_values, results_of
 from .power import THRESHOLD
-from .report import Outcome, size_ratios
+from .report import Outcome
 
+_ALPHAS = (0.05, 0.01, 1e-3, 1e-4)
 _TRAITS = 64
 
 
@@ -23,12 +24,6 @@ def follow_up(log_hazard, share, random, *, years=False):
     onset = (entry**4 + wait * rate) ** 0.25
     time = np.minimum(onset, end)
     return TimeToEvent(np.ceil(time) if years else time, onset < end, np.floor(entry) if years else entry)
-
-
-def _sizes(outcome, name, found, alphas=(0.05, 0.01, 1e-3, 1e-4)):
-    ratios, too_high = size_ratios(found, alphas)
-    outcome.tables[f"{name}: size / alpha, in {found.count().max():,} tests"] = ratios.round(2)
-    outcome.criteria[f"{name}: no size is above 1.2 alpha {too_high or ''}"] = not too_high
 
 
 def time_to_event(options):
@@ -47,11 +42,8 @@ def time_to_event(options):
             )
             for i in range(_TRAITS)
         }
-        _sizes(
-            outcome,
-            f"{share:.0%} have the event, frailty {frailty}",
-            p_values(ArrayTest(y, cohort.covariates), genes, methods),
-        )
+        found = p_values(ArrayTest(y, cohort.covariates), genes, methods)
+        outcome.add_size(f"{share:.0%} have the event, frailty {frailty}", found, _ALPHAS)
 
     larger, found = (cohort.gene(number, 200) for number in range(10**6)), {"time to event": [], "binary": []}
     for _ in range(max(int(60 * options.share), 1)):
@@ -84,7 +76,7 @@ def recessive(options):
         ("1:20", lambda mean: cases(mean, 0.05, random)),
     ):
         test = ArrayTest({f"y{i}": trait(background(cohort)) for i in range(_TRAITS)}, cohort.covariates)
-        _sizes(outcome, kind, p_values(test, genes, (*DEFAULT_METHODS, "burden"), inheritance="recessive"))
+        outcome.add_size(kind, p_values(test, genes, (*DEFAULT_METHODS, "burden"), inheritance="recessive"), _ALPHAS)
     return outcome
 
 
@@ -124,7 +116,7 @@ def interactions(options):
         Cohort(30_000, mean_variants=60, max_af=0.002, seed=options.seed),
         np.random.default_rng(options.seed),
     )
-    genes, outcome, found, main = [cohort.gene(number) for number in range(400)], Outcome(), {}, {}
+    genes, outcome, main = [cohort.gene(number) for number in range(400)], Outcome(), {}
     for kind in INTERACTION_KINDS:
         for name, modifier in (("sex", cohort.people["sex"] * 1.0), ("age", cohort.people["age"])):
             chosen = (
@@ -132,7 +124,7 @@ def interactions(options):
                 for _ in range(max(int(500 * options.share), 1))
             )
             rows = pd.concat([interaction_p_values(kind, modifier, own, random) for own in chosen], ignore_index=True)
-            found[f"{kind}, by {name}"], main[f"{kind}, by {name}"] = rows.iloc[:, 0], (rows.iloc[:, 1] < 1e-3).mean()
-    _sizes(outcome, "interaction", pd.DataFrame(found), (0.05, 0.01, 1e-3))
+            outcome.add_size(f"{kind}, by {name}", rows.iloc[:, :1], (0.05, 0.01, 1e-3), "interaction.p_value")
+            main[f"{kind}, by {name}"] = (rows.iloc[:, 1] < 1e-3).mean()
     outcome.tables["share with a main effect at P < 0.001"] = pd.Series(main).round(2)
     return outcome
