@@ -10,6 +10,7 @@ import pandas as pd
 
 from . import direct, files_and_plots, fits, regenie, scans, shapes, summaries
 from .measure import start_hail
+from .pages import DOCS, markdown, write_into
 
 ON_ARRAYS = (
     fits.bayesrvat_authors,
@@ -23,7 +24,7 @@ ON_ARRAYS = (
 )
 COMMANDS = (
     regenie.regenie,
-    direct.command_memory,
+    direct.whole_exome,
     direct.missing_in_files,
     summaries.summaries,
     files_and_plots.cold_commands,
@@ -40,6 +41,10 @@ def show(benchmark, options):
     found = benchmark(options)
     table = pd.DataFrame(found).T if isinstance(next(iter(found.values())), dict) else pd.Series(found)
     print(table.to_string(float_format=lambda value: f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"), flush=True)
+    if options.write_docs and "skipped" not in found:
+        name, about = benchmark.__name__, " ".join(benchmark.__doc__.split())
+        frame = table if table.ndim > 1 else table.to_frame("").T
+        write_into(DOCS / "benchmarks.md", name, markdown(frame, f"`{name}`: {about}"))
 
 
 def main():
@@ -51,6 +56,7 @@ def main():
     )
     parser.add_argument("--regenie", type=Path, help="a binary of github.com/rgcgithub/regenie; needs plink2")
     parser.add_argument("--cores", type=int, default=2)
+    parser.add_argument("--write-docs", action="store_true", help="replace their tables in docs/benchmarks.md")
     parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args()
     names = options.names or NAMES

@@ -46,19 +46,23 @@ def _cpu_seconds():
 
 @contextmanager
 def measured(watch_memory=False):
-    """Gives `cpu` and `wall` in seconds and, if asked, peak GB: `memory` in all, and `worker` private to one worker."""
-    found, done = SimpleNamespace(memory=0, worker=0), threading.Event()
+    """Gives `cpu` and `wall` in seconds and, if asked, peak GB.
+
+    `memory` is that of all processes, `others` of all but this one, and `worker` what is private to one of Spark's.
+    """
+    found, done = SimpleNamespace(memory=0, others=0, worker=0), threading.Event()
 
     def watch():
         while watch_memory and not done.wait(1):
-            total = 0.0
+            held = {}
             for process in processes():
                 with suppress(psutil.Error):
                     usage = process.memory_full_info()
-                    total += usage.pss / 1e9
+                    held[process.pid] = usage.pss / 1e9
                     if "pyspark.daemon" in " ".join(process.cmdline()):
                         found.worker = max(found.worker, usage.uss / 1e9)
-            found.memory = max(found.memory, total)
+            found.memory = max(found.memory, sum(held.values()))
+            found.others = max(found.others, sum(held.values()) - held[os.getpid()])
 
     watcher = threading.Thread(target=watch)
     watcher.start()

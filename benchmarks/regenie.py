@@ -72,9 +72,9 @@ def write_table(path, table, header=False):
     table.to_csv(path, sep="\t", index=False, header=header, float_format="%.6g")
 
 
-def cpu_seconds(*command):
-    """Of a command and its children, on one core."""
-    core = {max(os.sched_getaffinity(0))}
+def cpu_seconds(*command, one_core=True):
+    """Of a command and its children."""
+    core = {max(os.sched_getaffinity(0))} if one_core else os.sched_getaffinity(0)
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     done = subprocess.run(
         list(map(str, command)), capture_output=True, text=True, preexec_fn=lambda: os.sched_setaffinity(0, core)

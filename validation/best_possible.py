@@ -1,7 +1,7 @@
 """The most power that any test could have on genes made from measured effects.
 
-By Neyman and Pearson, that is the power of the Bayes factor whose prior is the truth. Here the prior is fitted to the very
-genes that it is tried on, and the effect's size is known. Only its sign, and which variants act, are not.
+By Neyman and Pearson, that is the power of the Bayes factor whose prior is the truth. Here the prior is fitted to the
+very genes that it is tried on, and the effect's size is known. Only its sign, and which variants act, are not.
 """
 
 import numpy as np
