@@ -120,18 +120,24 @@ def _generating_function(null: Discrete, data: CarrierData, sets: CarrierSets, r
         mean, second = (sets.total(data.cumulants[1], power)[..., None] for power in (1, 2))
         return np.exp((2 * mean - second) * (roots[1] - 1) + (second - mean) / 2 * (roots[1] ** 2 - 1))
     product = np.ones((len(sets.variant), data.n_traits, roots.shape[1]), complex)
-    at_once = max(_MAX_VALUES // product[0].size, 8)
-    for start in range(0, len(sets.carrier), at_once):
-        part = slice(start, start + at_once)
-        carrier, whose = sets.carrier[part], sets.members.owner[part]
+    members, stop = sets.members, 0
+    while (start := stop) < len(sets.carrier):
+        # No factor exceeds 1, so in a long set most points soon fall to nothing, and need no more work.
+        current = members.owner[start]
+        alive = np.abs(product[current]).max(axis=0) > _NEGLIGIBLE * 1e-4
+        stop = start + max(_MAX_VALUES // (data.n_traits * int(alive.sum())), 8)
+        stop, points = (stop, slice(None)) if alive.all() else (min(stop, members.bounds[current + 1]), alive)
+        carrier, whose = sets.carrier[start:stop], members.owner[start:stop]
         rows = null.probabilities(data.eta[carrier], data.stratum[carrier]) * data.observed[carrier, :, None]
         rows[..., 0] += 1 - data.observed[carrier]
-        factors = (rows.reshape(-1, len(roots)) @ roots.view(float)).view(complex).reshape(*rows.shape[:2], -1)
-        double = sets.copies[part] == 2
+        powers = np.ascontiguousarray(roots[:, points])
+        factors = (rows.reshape(-1, len(roots)) @ powers.view(float)).view(complex).reshape(*rows.shape[:2], -1)
+        double = sets.copies[start:stop] == 2
         if double.any():
-            factors[double] = rows[double] @ roots**2
-        first = Segments.of_runs(whose).first
-        product[whose[first]] *= np.multiply.reduceat(factors, first, axis=0)
+            factors[double] = rows[double] @ powers**2
+        product[current : whose[-1] + 1, :, points] *= np.multiply.reduceat(
+            factors, Segments.of_runs(whose).first, axis=0
+        )
     return product
 
 
