@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..data.types import Array
 from ..formats.annotations import with_columns
@@ -64,14 +65,22 @@ class Part:
 def gather(pieces: Sequence[bytes | Path], genes: range, schema: pa.Schema) -> pa.Table:
     """These genes' variants, in an order that does not depend on how they were read."""
     own = [_of_genes(_read(piece), genes) for piece in pieces] or [schema.empty_table()]
-    variants = pa.concat_tables(own).sort_by([(name, "ascending") for name in ("gene", "position", "ref", "alt")])
+    variants = pa.concat_tables(own)
+    order = pc.sort_indices(variants, [(name, "ascending") for name in ("gene", "position", "ref", "alt")]).to_numpy()
+    # Arrow's `take` copies a list value by value, which is slow where many calls are missing.
+    variants = variants.combine_chunks() if (order[1:] > order[:-1]).all() else variants.take(order)
     samples, dosages = ascending(variants["samples"], variants["dosages"])
     return with_columns(variants, samples=samples, dosages=dosages, uncalled=from_gaps(variants["uncalled"]))
 
 
 def _of_genes(variants: pa.Table, genes: range) -> pa.Table:
     start, stop = np.searchsorted(variants["gene"].to_numpy(), [genes.start, genes.stop])
-    return variants if stop - start == len(variants) else variants.take(np.arange(start, stop))
+    if stop - start == len(variants):
+        return variants
+    # A copy lets go of the rest of the part.
+    return pa.table(
+        [pa.concat_arrays(column.chunks) for column in variants[start:stop].columns], schema=variants.schema
+    )
 
 
 def _to_bytes(table: pa.Table) -> bytes:
