@@ -190,9 +190,9 @@ def gene_test(
       `lower` and `upper`, and for pLoF alleles `lof_effect` and so on. A continuous covariate is cut at its median
 
     The globals are `version`, `format_version`, `seed`, `settings` (JSON), `score_scaling`, `prior_weights`,
-    `learned_priors`, `relatives` (the number of pairs of each degree), `phenotypes` (each one's kind, status, counts
-    and `resemblance` of relatives, which is a heritability on the observed scale), and `samples_left_out` and
-    `variants_left_out`, by reason.
+    `learned_priors`, `relatives` (the number of pairs of each degree), `phenotypes` (each one's kind, status, counts,
+    `variance_component`, and `resemblance` of relatives, which is a heritability on the observed scale), and
+    `samples_left_out` and `variants_left_out`, by reason.
 
     Raises
     ------
