@@ -31,6 +31,7 @@ CHECKS = {
     "time_to_event": "study_designs",
     "recessive": "study_designs",
     "interactions": "study_designs",
+    "crossed": "crossed",
     "papers_pips": "estimates",
     "pips": "estimates",
     "coverage": "estimates",
