@@ -26,7 +26,8 @@ LIMITS = {"variants": 200_000, "carried genotypes": 5_000_000, "missing calls": 
 _SCORES_AT_ONCE = 32_000_000  # values on their way to the driver
 _FEW_VARIANTS = 10  # may mostly have a major ALT allele by chance
 _PART_BYTES = 1 << 24
-_OF_THE_COMMON = ["position", "ref", "alt", "allele_count", "n_called"]
+_SITE = ["position", "ref", "alt"]
+_OF_THE_COMMON = [*_SITE, "allele_count", "n_called"]
 _N_REASONS = 6
 TESTED, _COMMON, _NOT_KEPT, NO_CARRIERS, _CONDITIONED, _MAJOR = range(_N_REASONS)
 _REASONS = {
@@ -74,7 +75,7 @@ class _Filter:
     n_samples: int
 
     def __call__(self, chunk: Chunk) -> Iterator[Part]:
-        waiting, reasons, codes, common = [], [], [], []
+        waiting, reasons, others, common = [], [], [], []
         for rows in chunk():
             rows = self.index.number(rows)
             af, reason = judge(rows, self.max_af)
@@ -86,16 +87,17 @@ class _Filter:
             common.append(rows.select(_OF_THE_COMMON).filter(np.isin(reason, (_COMMON, _NOT_KEPT, _MAJOR))))
             spent = [*self.index.layout.gene_columns, "label", "af", "allele_count"]
             rows = rows.select([name for name in rows.column_names if name not in spent]).append_column("af", [af])
-            codes.append(variant_codes(rows.filter(reason != TESTED)))
+            others.append(rows.select(_SITE).filter(reason != TESTED))
             waiting.append(rows.filter(reason == TESTED) if reason.any() else rows)
             reasons.append(reason)
             if sum(table.nbytes for table in waiting) >= _PART_BYTES:
-                yield self._part(waiting, np.concatenate(reasons), np.concatenate(codes), common)
-                waiting, reasons, codes, common = [], [], [], []
+                yield self._part(waiting, np.concatenate(reasons), others, common)
+                waiting, reasons, others, common = [], [], [], []
         if waiting:
-            yield self._part(waiting, np.concatenate(reasons), np.concatenate(codes), common)
+            yield self._part(waiting, np.concatenate(reasons), others, common)
 
-    def _part(self, tables: list[pa.Table], reasons: Array, codes: Array, common: list[pa.Table]) -> Part:
+    def _part(self, tables: list[pa.Table], reasons: Array, others: list[pa.Table], common: list[pa.Table]) -> Part:
+        codes = variant_codes(pa.concat_tables(others))
         rows = pa.concat_tables(tables)
         gene = rows["gene"].to_numpy()
         if (np.diff(gene) < 0).any():
