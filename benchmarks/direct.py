@@ -55,7 +55,7 @@ def write_study(folder, n_samples, n_genes, n_traits, missing=0.0, seed=0, n_sib
 
 
 def run(folder, variants, n_genes, *options, cores=1):
-    """The cost of the command and its workers."""
+    """The cost of the command and its workers. The CPU time of workers cannot be had, so it is given for one core."""
     write_table(folder / "genes.tsv", variants[: n_genes * N_VARIANTS], header=True)
     command = [
         *(sys.executable, "-m", "hail_bayesrvat.cli", "run", "--cores", cores, "--out", folder / "out", "--overwrite"),
@@ -65,7 +65,8 @@ def run(folder, variants, n_genes, *options, cores=1):
     with measured(watch_memory=True) as cost:
         seconds = cpu_seconds(*command, one_core=False)
     written = sum(path.stat().st_size for path in (folder / "out").iterdir()) / 1e6
-    return {"CPU s": seconds, "Wall s": cost.wall, "Peak GB": cost.others, "Output MB": written}
+    time = {"CPU s": seconds} if cores == 1 else {"Wall s": cost.wall}
+    return {**time, "Peak GB": cost.others, "Output MB": written}
 
 
 def whole_exome(options):

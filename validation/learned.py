@@ -48,7 +48,7 @@ def learned_priors(options):
         found = pd.concat(found)
         null = found["with bad ones, learned"][found.index >= _ASSOCIATED]
         power = 100 * (found[found.index < _ASSOCIATED] < THRESHOLD).mean()
-        rows[name] = {**power, "null genes under 0.05": 100 * (null < 0.05).mean()}
+        rows[name.upper()] = {**power, "null genes under 0.05": 100 * (null < 0.05).mean()}
     table = pd.DataFrame(rows).T
     within = table["with bad ones, learned"] >= table["good scores"] - 3
     return Outcome({"power (%)": table.round(1)}, {"learning comes within 3 points of the good scores": within.all()})
