@@ -133,3 +133,10 @@ def test_impossible_values_are_refused_by_name(time, event, entry, message):
     columns = np.arange(1.0, 50), np.ones(49), np.zeros(49)
     with pytest.raises(ValueError, match=message):
         ArrayTest({"cad": TimeToEvent(*map(np.append, columns, (time, event, entry)))})
+
+
+def test_bayesrvat_is_calibrated_where_a_few_events_make_the_likelihood_steep():
+    cohort, random = Cohort(5000, mean_variants=15, max_af=0.005), np.random.default_rng(0)
+    y = {f"y{i}": follow_up(background(cohort), 0.01, random) for i in range(32)}
+    found = p_values(ArrayTest(y, cohort.covariates), map(cohort.gene, range(200)), ["bayesrvat"]).bayesrvat
+    assert found.min() > 1e-3 / len(found)

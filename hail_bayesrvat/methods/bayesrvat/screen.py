@@ -24,6 +24,8 @@ _BURDEN_NODES = np.linspace(0, 1, 15) ** 2.5
 MAX_ROUGH_SHARE = 0.3  # of a burden's variance. Where the covariates take more, their part is worked out exactly.
 # More than this is the grid's error, in a gene so strong that its peak falls between two betas.
 _LEAST_CALIBRATION = -np.log(20)
+# The most that a quadratic peak exceeds the grid's best. Beside an exponential fall, a parabola overshoots by far more.
+_MOST_BETWEEN_BETAS = 1.03
 _GENOTYPES_AT_ONCE = 512
 _TESTS_AT_ONCE = 16  # whose likelihood surfaces stay in cache
 _cost_tables: WeakKeyDictionary[NullModel, dict[float, Array]] = WeakKeyDictionary()
@@ -129,6 +131,7 @@ def screen(model: BurdenModel, data: CarrierData, n_draws: int, seed: int) -> Sc
             )
             by_draw = surface.mT.reshape(-1, len(_BETAS))
             peaks[:, part] = np.reshape(_parabola(by_draw, by_draw.argmax(axis=1)), (3, len(surface), -1))
+            peaks[1, part] = np.minimum(peaks[1, part], _MOST_BETWEEN_BETAS * surface.max(axis=1))
         values = torch.from_numpy(surface)
         highest = values.amax(dim=2, keepdim=True)
         # The floor keeps the power on its fast path, and PyTorch's exp2 is twice as fast as its exp.
