@@ -54,7 +54,9 @@ def plain_priors(priors: Mapping[str, SeriesPriors], score_names: Sequence[str])
     """In the form that `read_priors` takes."""
     return {
         fold: {
-            "scores": None if own.scores is None else {name: float(own.scores.get(name, 0)) for name in score_names},
+            "scores": None
+            if own.scores is None
+            else dict(zip(score_names, own.score_weights(score_names).tolist(), strict=True)),
             "architectures": dict(own.architectures),
         }
         for fold, own in priors.items()
