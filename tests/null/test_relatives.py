@@ -4,8 +4,9 @@ from scipy import linalg, optimize, sparse, stats
 
 from hail_bayesrvat import ArrayTest
 from hail_bayesrvat.data.kinship import ENOUGH_ALLELES, Kinship, RareAlleles, pairs_by_degree
+from hail_bayesrvat.methods import DEFAULT_METHODS
 from tests.oracles import assert_size
-from validation.designs import p_values
+from validation.designs import p_values, private_gene
 from validation.relatives import Pedigree, inferred
 
 SIBSHIP = np.full((4, 4), 0.25) + 0.25 * np.eye(4)
@@ -129,3 +130,31 @@ def test_the_order_of_people_changes_nothing():
 def test_a_bad_matrix_is_named(kinship, message):
     with pytest.raises(ValueError, match=message):
         ArrayTest(np.arange(8.0), kinship=kinship)
+
+
+def test_a_small_ancestry_group_has_bounded_pairs_and_is_calibrated():
+    """Its 150 people share alleles that nobody else has, so they all look related."""
+    random, n = np.random.default_rng(0), 3000
+    group = np.arange(n) < 150
+    anyones = sparse.random_array((n, 20_000), density=1e-3, rng=random) > 0
+    private = sparse.vstack(
+        [sparse.random_array((150, 3000), density=0.08, rng=random) > 0, sparse.coo_array((n - 150, 3000))]
+    )
+    genotypes = sparse.csc_array(sparse.hstack([anyones, private]) * 1.0)
+    alleles = RareAlleles.of(genotypes.indptr, genotypes.indices, genotypes.data, np.arange(23_000))
+    found = Kinship.infer(alleles, n).matrix
+    assert 0 < sum(pairs_by_degree(found).values()) <= 40 * 150
+    y = {f"y{i}": row + 0.5 * group for i, row in enumerate(random.normal(size=(16, n)))}
+    genes = [private_gene(15, group, random) for _ in range(300)]
+    assert_size(p_values(ArrayTest(y, group, kinship=found / 2), genes, DEFAULT_METHODS).default, (0.05, 0.01, 1e-3))
+
+
+@pytest.mark.parametrize("trait", [lambda y: y, lambda y: y > 1], ids=["quantitative", "binary"])
+def test_relatives_are_corrected_beside_a_polygenic_prediction(families, trait):
+    pedigree, genes, found = families
+    predicted, rest = pedigree.liabilities(12, np.random.default_rng(2)).reshape(2, 6, -1)
+    predictions = {f"y{i}": 0.5 * row for i, row in enumerate(predicted)}
+    y = {name: trait(predictions[name] + 0.87 * row) for name, row in zip(predictions, rest, strict=True)}
+    test = ArrayTest(y, predictions=predictions, kinship=found.matrix / 2)
+    assert_size(p_values(test, genes[:250], ["burden"]).burden, (0.05, 0.01))
+    assert min(each.resemblance for each in test.study.traits) > 0
