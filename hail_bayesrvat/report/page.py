@@ -42,10 +42,11 @@ def render(
     - With an interaction, the 20 tests with the strongest one are listed.
     - The warnings of a command's run, each trait's counts, a methods paragraph and the settings are there too.
 
-    The exome-wide level, 2.5e-6, is divided by the most masks that a gene has, and the study-wide level by the number
-    of traits too. A table of format 1 keeps its meanings, and the page says so: its `pip` is at a fixed prior, its
-    `lof_effect` is the model's, and it has no effect per allele. The page takes about 5 MB, or 14 MB for an exome with
-    four masks.
+    With several masks or cut-offs, a gene is judged by `gene_p_value` against 2.5e-6. Without that field, the level is
+    divided by the most masks that a gene has. The study-wide level is divided by the number of traits too.
+
+    A table of format 1 keeps its meanings, and the page says so: its `pip` is at a fixed prior, its `lof_effect` is the
+    model's, and it has no effect per allele. The page takes about 5 MB, or 14 MB for an exome with four masks.
     """
     if min(top, plotted_traits, plotted_genes) < 0:
         raise ValueError("top, plotted_traits and plotted_genes cannot be negative")

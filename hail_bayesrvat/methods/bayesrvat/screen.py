@@ -164,7 +164,7 @@ def _log_p(data: CarrierData, sums: _Sums, peaks: Array) -> Array:
     """(genes, traits) the Cauchy combination of each draw's own likelihood ratio test.
 
     The marginal likelihood ratio is at its best beta for only the few draws whose burdens have one size, and its
-    chi-square tail is too large by as much: 1.5 to 10 times.
+    chi-square tail is too large by as much.
     """
     beta, log_ratio, curvature = peaks.reshape(3, *data.shape, -1).mT
     dose = (sums.cubed / np.maximum(sums.total, 1e-30)).mT
